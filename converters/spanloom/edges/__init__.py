@@ -1,0 +1,1 @@
+"""Conversions between neighbouring formats, one module per direction."""

@@ -1,0 +1,44 @@
+"""Tool definitions in their two spellings: nested under `function` in chat and ATIF, flat in Responses and OTel."""
+
+from collections.abc import Iterable
+
+from spanloom.jsonio import Json
+from spanloom.losses import Loss, Losses
+
+_MEMBERS = (("name", str), ("description", str), ("parameters", dict), ("strict", bool))
+
+
+def function_of(tool: Json) -> Json | None:
+    """The name, description, parameters and strictness of a function tool in either spelling, or None."""
+    inner = tool.get("function")
+    if type(inner) is not dict:
+        if tool.get("type") not in ("function", None):
+            return None
+        inner = tool
+    function = {key: value for key, kind in _MEMBERS if type(value := inner.get(key)) is kind}
+    return function if "name" in function else None
+
+
+def nested_tools(tools: Iterable[Json] | None, losses: Losses) -> list[Json] | None:
+    """Function tools as chat spells them. Chat has no other kind."""
+    nested = []
+    for tool in tools or ():
+        if function := function_of(tool):
+            nested.append({"type": "function", "function": function})
+        else:
+            losses.add(Loss.TOOL_INVALID)
+    return nested or None
+
+
+def flat_tools(tools: Iterable[Json] | None, losses: Losses) -> list[Json] | None:
+    """Tools as Responses spells them. Built-in tools pass as they are."""
+    flat = []
+    for tool in tools or ():
+        if function := function_of(tool):
+            flat.append({"type": "function", "name": "", "description": None, "parameters": None, "strict": None})
+            flat[-1].update(function)
+        elif isinstance(tool.get("type"), str) and tool["type"] != "function":
+            flat.append(tool)
+        else:
+            losses.add(Loss.TOOL_INVALID)
+    return flat or None

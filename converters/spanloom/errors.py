@@ -1,0 +1,40 @@
+"""Why a file, record or trace was not converted."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """The closed set of `reason` values in `rejected/`."""
+
+    FILE_UNREADABLE = "file_unreadable"
+    FILE_CUT = "file_cut"
+    FILE_CHANGED = "file_changed"
+
+    INVALID_JSON = "invalid_json"
+    INVALID_UTF8 = "invalid_utf8"
+    NOT_A_SPAN = "not_a_span"
+    NO_TRACE_ID = "no_trace_id"
+    INVALID_DOCUMENT = "invalid_document"
+    RECORD_TOO_LARGE = "record_too_large"
+    NESTING_TOO_DEEP = "nesting_too_deep"
+    ID_TOO_LONG = "id_too_long"
+
+    SUMMARIES_ONLY = "summaries_only"
+    NO_MESSAGE_CONTENT = "no_message_content"
+    NO_MODEL_CALL = "no_model_call"
+    NO_TIME = "no_time"
+    TRACE_TOO_LARGE = "trace_too_large"
+
+    INTERNAL_ERROR = "internal_error"
+
+
+class Rejected(ValueError):
+    """Input that cannot be converted. `detail` says why and never quotes message content."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"

@@ -1,0 +1,1 @@
+"""The models of the four formats, one module each."""

@@ -1,0 +1,96 @@
+"""What the models of all four formats share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar, cast
+
+from pydantic import BaseModel, ConfigDict
+
+from spanloom.losses import Losses, warn
+
+P = ParamSpec("P")
+M = TypeVar("M", bound="Model")
+D = TypeVar("D", bound="Document")
+
+_set_slot = object.__setattr__
+
+
+class Model(BaseModel):
+    """A pydantic model that converters can also build without validation (see `builder`)."""
+
+    # Schemas are built on first use: most programs touch few of the models, and import time matters.
+    model_config: ClassVar[ConfigDict] = ConfigDict(defer_build=True)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            # `builder` leaves pydantic's bookkeeping slots empty; they are filled if anything asks for them.
+            if name == "__pydantic_fields_set__":
+                value = {key for key, item in self.__dict__.items() if item is not None}
+            elif name == "__pydantic_extra__":
+                value = {} if self.model_config.get("extra") == "allow" else None
+            elif name == "__pydantic_private__":
+                value = None
+            else:
+                return super().__getattr__(name)
+            _set_slot(self, name, value)
+            return value
+
+
+def builder(model: Callable[P, M]) -> Callable[P, M]:
+    """A constructor for values that a converter made itself and so need no validation.
+
+    It is generated, as a dataclass's `__init__` is, because `model_construct` is four times slower than validating.
+    """
+    scope: dict[str, Any] = {"_new": object.__new__, "_cls": model, "_fill": vars(BaseModel)["__dict__"].__set__}
+    parameters, members = [], []
+    for name, field in cast(type[Model], model).model_fields.items():
+        if field.default_factory:
+            scope[f"_{name}"] = field.default_factory
+            parameters.append(f"{name}=None")
+            members.append(f"{name!r}: _{name}() if {name} is None else {name}")
+        else:
+            parameters.append(name if field.is_required() else f"{name}={field.default!r}")
+            members.append(f"{name!r}: {name}")
+    body = f"_self = _new(_cls); _fill(_self, {{{', '.join(members)}}}); return _self"
+    exec(f"def build(*, {', '.join(parameters)}): {body}", scope)
+    return cast(Callable[P, M], scope["build"])
+
+
+def with_extras(model: M, extras: dict[str, Any]) -> M:
+    """Give a built model, of a class that allows them, members that it does not declare."""
+    _set_slot(model, "__pydantic_extra__", extras)
+    return model
+
+
+def members_of(model: Model) -> dict[str, Any]:
+    """A model's fields and undeclared members, one level deep: the `default` hook for `jsonio.dumps`."""
+    if model.model_config.get("extra") == "allow":
+        return model.__dict__ | (model.__pydantic_extra__ or {})
+    return model.__dict__
+
+
+class Document(Model):
+    """A whole run in one format, which knows what was lost on the way to it."""
+
+    @property
+    def losses(self) -> Losses:
+        """Everything dropped or repaired since the run was first read. It is not part of the dumped document."""
+        private = self.__pydantic_private__
+        if private is None:
+            private = {"losses": Losses()}
+            _set_slot(self, "__pydantic_private__", private)
+        return cast(Losses, private["losses"])
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.__dict__ == other.__dict__
+
+    def _logged(self, result: D) -> D:
+        """Warn of the kinds of loss that `result` has and this document had not."""
+        if result.losses:
+            warn(result.losses, already=self.losses)
+        return result
+
+
+def with_losses(document: D, losses: Losses) -> D:
+    _set_slot(document, "__pydantic_private__", {"losses": losses})
+    return document

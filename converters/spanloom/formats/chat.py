@@ -1,0 +1,137 @@
+"""Chat: a list of OpenAI chat-completions messages."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from spanloom.formats.base import Document, Model, builder
+
+if TYPE_CHECKING:
+    from spanloom.formats.atif import AtifTrajectory
+    from spanloom.formats.otel import OtelTrace
+    from spanloom.formats.responses import ResponsesConversation
+
+ImageDetail = Literal["auto", "low", "high"]
+
+
+class TextPart(Model):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class RefusalPart(Model):
+    type: Literal["refusal"] = "refusal"
+    refusal: str
+
+
+class ImageUrl(Model):
+    url: str
+    detail: ImageDetail | None = None
+
+
+class ImagePart(Model):
+    type: Literal["image_url"] = "image_url"
+    image_url: ImageUrl
+
+
+class FileSource(Model):
+    file_id: str | None = None
+    file_data: str | None = None
+    file_url: str | None = None
+    filename: str | None = None
+
+
+class FilePart(Model):
+    type: Literal["file"] = "file"
+    file: FileSource
+
+
+class InputAudio(Model):
+    data: str
+    format: str
+
+
+class AudioPart(Model):
+    type: Literal["input_audio"] = "input_audio"
+    input_audio: InputAudio
+
+
+def chat_spelling(part: Any) -> Any:
+    """A content part in the Responses spelling, or with a bare image URL, as chat spells it."""
+    if not isinstance(part, dict):
+        return part
+    kind, url = part.get("type"), part.get("image_url")
+    if kind in ("input_text", "output_text"):
+        return {"type": "text", "text": part.get("text")}
+    if kind in ("input_image", "image_url") and isinstance(url, str):
+        detail = part.get("detail")
+        return {"type": "image_url", "image_url": {"url": url, "detail": detail if detail in ("low", "high") else None}}
+    if kind in ("input_image", "input_file"):
+        source = {name: part[name] for name in FileSource.model_fields if isinstance(part.get(name), str)}
+        return {"type": "file", "file": source}
+    return part
+
+
+ChatPart = TextPart | RefusalPart | ImagePart | FilePart | AudioPart
+
+
+class FunctionCall(Model):
+    name: str
+    arguments: str
+    """The text the model wrote, which need not be valid JSON."""
+
+
+class ToolCall(Model):
+    id: str
+    type: Literal["function"] = "function"
+    function: FunctionCall
+    item_id: str | None = None
+    """The `fc_` id of the Responses item that made this call."""
+
+
+StrategyToolCall = ToolCall
+"""The name evaluatorq gives a tool call."""
+
+
+class Message(Model):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[Annotated[ChatPart, Field(discriminator="type"), BeforeValidator(chat_spelling)]] | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    name: str | None = None
+    refusal: str | None = None
+
+
+class ChatConversation(Document):
+    """A run as chat messages: no reasoning, no per-call metrics, and no ids beyond those of tool calls."""
+
+    messages: list[Message]
+    tools: list[dict[str, Any]] | None = None
+    """Tool definitions, as `{"type": "function", "function": {...}}`."""
+
+    def to_responses(self) -> ResponsesConversation:
+        """Render as Responses items.
+
+        Lost: non-text assistant parts, `name` on messages other than tool results, and item ids without `fc_`.
+        """
+        from spanloom.edges.chat_to_responses import chat_to_responses
+
+        return self._logged(chat_to_responses(self))
+
+    def to_atif(
+        self, *, agent_name: str = "unknown", agent_version: str = "unknown", session_id: str | None = None
+    ) -> AtifTrajectory:
+        """Convert through Responses, losing what both legs lose. `session_id` defaults to a hash of the messages."""
+        return self.to_responses().to_atif(agent_name=agent_name, agent_version=agent_version, session_id=session_id)
+
+    def to_otel(self, *, agent_name: str = "unknown", agent_version: str = "unknown") -> OtelTrace:
+        """Convert through Responses and ATIF. Chat has no times, usage or model names, so the spans have none."""
+        return self.to_atif(agent_name=agent_name, agent_version=agent_version).to_otel()
+
+
+new_function_call = builder(FunctionCall)
+new_tool_call = builder(ToolCall)
+new_message = builder(Message)
+new_chat = builder(ChatConversation)

@@ -1,0 +1,102 @@
+"""JSON in and out: exact integers, and counted repairs for what strict JSON cannot hold.
+
+msgspec decodes, because orjson turns integers beyond 64 bits into floats. orjson encodes, because it is faster.
+"""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+import orjson
+import pydantic_core
+
+from spanloom.losses import Loss, Losses
+
+Json = dict[str, Any]
+
+decode: Callable[[bytes | memoryview | str], Any] = msgspec.json.Decoder().decode
+"""Strict JSON only. Raises `DECODE_ERRORS`."""
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeError)
+
+MAX_DEPTH = 200
+"""How deeply a carried value may nest: pydantic cannot write more than 255 levels."""
+
+_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CUT_MARKER = re.compile(r"(\.\.\.|…)? ?[\[<(]truncated[^\]>)]{0,40}[\]>)]$|(\.\.\.|…)$", re.IGNORECASE)
+_HALF_ESCAPE = re.compile(r"\\ud[89ab][0-9a-f]{2}(\\u?[0-9a-f]{0,3})?$", re.IGNORECASE)
+
+
+def loads(data: bytes | str, losses: Losses) -> Any:
+    """Parse JSON, repairing NaN, infinities and lone surrogates. Raises `ValueError` for anything else."""
+    try:
+        return decode(data)
+    except DECODE_ERRORS:
+        return repair(json.loads(data.decode() if isinstance(data, bytes) else data), losses)
+
+
+def repair(value: Any, losses: Losses) -> Any:
+    """A copy of `value` that strict UTF-8 JSON can hold."""
+    if isinstance(value, str):
+        if value.isascii():
+            return value
+        text, count = _SURROGATE.subn("\ufffd", value)
+        losses.add(Loss.TEXT_REPAIRED, count)
+        return text
+    if isinstance(value, dict):
+        return {repair(key, losses): repair(item, losses) for key, item in value.items()}
+    if isinstance(value, list):
+        return [repair(item, losses) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        losses.add(Loss.NUMBER_REPAIRED)
+        return None
+    return value
+
+
+def salvage(text: str, error: json.JSONDecodeError) -> Any:
+    """What precedes the damage in JSON text that failed with `error`, or None if nothing does."""
+    head = text if error.msg.startswith("Unterminated") else text[: error.pos]
+    head = head[:-80] + _HALF_ESCAPE.sub("", _CUT_MARKER.sub("", head[-80:]))
+    try:
+        return pydantic_core.from_json(head.encode(errors="replace"), allow_partial="trailing-strings")
+    except ValueError:
+        return None
+
+
+def dumps(value: Any, default: Callable[[Any], Any] | None = None) -> bytes:
+    """Compact UTF-8 JSON."""
+    try:
+        return orjson.dumps(value, default)
+    except orjson.JSONEncodeError:  # An integer beyond 64 bits, or more than 254 levels.
+        return msgspec.json.encode(value, enc_hook=default)
+
+
+def as_text(value: Any) -> str:
+    """A string as it is; any other value as JSON text."""
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def canonical(value: Any) -> bytes:
+    """JSON with sorted keys, for comparing and hashing."""
+    try:
+        return orjson.dumps(value, str, orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
+    except orjson.JSONEncodeError:
+        return json.dumps(value, sort_keys=True, separators=(",", ":"), default=str).encode()
+
+
+def nests_deeper(data: bytes, limit: int) -> bool:
+    """Whether JSON text nests more than `limit` levels, found without parsing it."""
+    brackets = data.translate(_SQUARE, _NOT_BRACKETS)
+    for peeled in range(0, limit, 4):  # Nearly every text is cleared here, by a bound on its depth.
+        if peeled + brackets.count(b"[") <= limit:
+            return False
+        for _ in range(4):
+            brackets = brackets.replace(b"[]", b"")
+    brackets = _STRING.sub(b"", data).translate(_SQUARE, _NOT_BRACKETS)
+    return any(depth > limit for depth in accumulate(1 if byte == ord("[") else -1 for byte in brackets))
