@@ -5,6 +5,7 @@ from typing import Any
 from spanloom.edges import slots
 from spanloom.edges.content import arguments_text, marker, plain_text
 from spanloom.formats.atif import AtifContent, AtifObservationResult, AtifStep, AtifTrajectory
+from spanloom.formats.items import assistant_message, joined_output, output_text, refusal_part
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
@@ -81,9 +82,10 @@ def _add_output(items: list[Json], step: AtifStep, extra: Json, losses: Losses) 
     start = len(items)
     if reasoning := step.reasoning_content:
         items.append({"type": "reasoning", "summary": [{"type": "summary_text", "text": reasoning}]})
+    answer = len(items)
     if message := step.message:
         text = message if isinstance(message, str) else plain_text(message, losses)
-        items.append(_assistant_message(text, refusal=extra.get(slots.REFUSAL) is True))
+        items.append(assistant_message([refusal_part(text) if extra.get(slots.REFUSAL) is True else output_text(text)]))
     if calls := step.tool_calls:
         item_ids = extra.get(slots.FC_ITEM_IDS)
         for call in calls:
@@ -93,20 +95,14 @@ def _add_output(items: list[Json], step: AtifStep, extra: Json, losses: Losses) 
                 item["id"] = item_id
             items.append(item)
     if slots.OUTPUT_ITEMS in extra:
-        items += _carried(extra, slots.OUTPUT_ITEMS, losses)
+        carried, leading = _carried(extra, slots.OUTPUT_ITEMS, losses), extra.get(slots.LEADING_ITEMS)
+        leading = leading if type(leading) is int else 0
+        items[answer:answer] = carried[:leading]
+        items += carried[leading:]
     if slots.NON_TEXT_PARTS in extra:
         losses.add(Loss.PART_DROPPED, len(_carried(extra, slots.NON_TEXT_PARTS, losses)))
     if len(items) == start and not (step.observation or step.metrics or step.llm_call_count or extra):
-        items.append(_assistant_message("", refusal=False))  # An empty turn, rather than a call that gave nothing.
-
-
-def _assistant_message(text: str, *, refusal: bool) -> Json:
-    part: Json = (
-        {"type": "refusal", "refusal": text}
-        if refusal
-        else {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
-    )
-    return {"type": "message", "role": "assistant", "content": [part]}
+        items.append(assistant_message([output_text("")]))  # An empty turn, rather than a call that gave nothing.
 
 
 def _add_results(items: list[Json], results: list[AtifObservationResult], losses: Losses) -> None:
@@ -123,8 +119,8 @@ def _add_results(items: list[Json], results: list[AtifObservationResult], losses
         output = _input_parts(content, losses) if isinstance(content, list) else content or ""
         if call_id in outputs:
             output = _as_parts(outputs[call_id]["output"]) + _as_parts(output)
-        if isinstance(output, list) and all(part["type"] == "input_text" for part in output):
-            output = "\n".join([part["text"] for part in output if part["text"]])
+        if isinstance(output, list):
+            output = joined_output(output)
         outputs[call_id] = {"type": "function_call_output", "call_id": call_id, "output": output}
     items += outputs.values()
     items += unlinked

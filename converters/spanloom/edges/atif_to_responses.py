@@ -55,9 +55,13 @@ NULLABLE_SETTING_TYPES: dict[str, tuple[type, ...]] = {
     "prompt_cache_key": (str,),
 }
 
+INVENTED_ID = "resp_atif_"
+"""How the id of a response begins when its step has none."""
+IMPLIED_REASONS = {"max_output_tokens": ["length"], "content_filter": ["content_filter"]}
+"""The finish reasons that an incomplete response stands for, unless its metadata names others."""
+
 _ALL_UNSET = ",".join(SETTING_TYPES)
 _ERROR_CODES = frozenset({"server_error", "rate_limit_exceeded", "invalid_prompt"})
-_IMPLIED_REASONS = {"max_output_tokens": ["length"], "content_filter": ["content_filter"]}
 # An invented id never starts with `fc_`: those are the provider's own, and travel on to chat and ATIF.
 _ID_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "item", "function_call_output": "fco"}
 
@@ -79,7 +83,7 @@ def atif_to_responses(trajectory: AtifTrajectory) -> ResponsesConversation:
             item["status"] = "completed"
     responses = []
     for step, start, stop in produced:
-        response = _response(trajectory, step, f"resp_{stem}{step.step_id:04x}", losses)
+        response = _response(trajectory, step, f"{INVENTED_ID}{stem}{step.step_id:04x}", losses)
         fields = response.__dict__
         for item in items[start:stop]:
             if fields["status"] != "completed" and item["type"] in _ID_PREFIXES:
@@ -176,11 +180,18 @@ def _usage(metrics: AtifMetrics, metadata: Json, losses: Losses) -> ResponseUsag
     )
 
 
+def own_metadata(metadata: Json) -> Json:
+    """The members of `Response.metadata` that the caller of the model set."""
+    return {key: value for key, value in metadata.items() if not key.startswith("atif_")}
+
+
 def _add_settings(fields: Json, extra: Json, losses: Losses) -> None:
     settings = extra.get(slots.SETTINGS)
     settings = dict(settings) if isinstance(settings, dict) else {}
     if isinstance(tools := extra.get(slots.RESPONSES_TOOLS), list):
         settings["tools"] = flat_tools([tool for tool in tools if isinstance(tool, dict)], losses) or []
+    if isinstance(settings.get("metadata"), dict):
+        fields["metadata"].update(own_metadata(settings.pop("metadata")))
     for name, value in list(settings.items()):
         if type(value) in (SETTING_TYPES.get(name) or NULLABLE_SETTING_TYPES.get(name, ())):
             fields[name] = value
@@ -200,11 +211,11 @@ def _add_outcome(fields: Json, extra: Json, losses: Losses) -> None:
         code = str(error.get("code") or (error_type if str(error_type) in _ERROR_CODES else "server_error"))
         fields["status"] = "failed"
         fields["error"] = ResponseError(code=code, message=str(error.get("message") or error_type or "error"))
-        if error_type and error_type != code:
-            metadata[slots.META_ERROR_TYPE] = str(error_type)
+        if error_type != code:
+            metadata[slots.META_ERROR_TYPE] = str(error_type or "")
     elif reason := incomplete_reason(extra):
         fields["status"] = "incomplete"
-        implied = _IMPLIED_REASONS.get(reason)
+        implied = IMPLIED_REASONS.get(reason)
         fields["incomplete_details"] = None if reason == "unknown" else IncompleteDetails(reason=reason)
     elif extra.get(slots.STATUS) in ("cancelled", "in_progress", "queued"):
         fields["status"] = extra[slots.STATUS]
@@ -212,5 +223,5 @@ def _add_outcome(fields: Json, extra: Json, losses: Losses) -> None:
         reasons = finish_reasons(extra)
         if reasons != recorded:
             losses.add(Loss.VALUE_INVALID)
-        if reasons and reasons != implied:
+        if reasons != (implied or []):
             metadata[slots.META_FINISH_REASONS] = jsonio.dumps(reasons).decode()

@@ -1,6 +1,7 @@
 """Content on its way into and out of ATIF: text, media, arguments and totals."""
 
 import re
+from datetime import UTC, datetime
 from typing import Any, cast, get_args
 
 from spanloom import jsonio
@@ -24,6 +25,17 @@ from spanloom.losses import Loss, Losses
 _IMAGE_TYPES, _AUDIO_TYPES = get_args(ImageType), get_args(AudioType)
 _SUBTYPES = {"jpg": "jpeg", "mp3": "mpeg", "m4a": "mp4", "x-wav": "wav"}
 _SUBTYPE = re.compile(r"data:\w+/([\w-]+)|(?!data:)[^?#]*\.(\w+)(?:[?#]|$)")
+
+
+def time_of(seconds: Any, losses: Losses) -> datetime | None:
+    """The time for a count of seconds since the epoch, if there is one."""
+    if seconds is None:
+        return None
+    try:
+        return datetime.fromtimestamp(seconds, UTC)
+    except (TypeError, ValueError, OverflowError, OSError):
+        losses.add(Loss.VALUE_INVALID)
+        return None
 
 
 def text_part(text: str) -> AtifContentPart:

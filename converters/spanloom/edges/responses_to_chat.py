@@ -1,24 +1,18 @@
 """Responses to chat. Each tool result directly follows the message that made its call, as chat APIs require."""
 
 from collections.abc import Container
-from typing import Any
 
 from spanloom import jsonio
 from spanloom.edges import slots
 from spanloom.edges.atif_to_items import atif_to_items
-from spanloom.edges.content import marker
+from spanloom.edges.item_content import assistant_text, read_content, read_output
 from spanloom.edges.outcome import has_failed, was_retried
-from spanloom.edges.tools import nested_tools
+from spanloom.edges.tools import nested_tools, offered_tools
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.base import with_losses
 from spanloom.formats.chat import (
     ChatConversation,
-    ChatPart,
-    FilePart,
-    ImagePart,
     Message,
-    TextPart,
-    chat_spelling,
     new_chat,
     new_function_call,
     new_message,
@@ -28,9 +22,6 @@ from spanloom.formats.items import extents, item_type
 from spanloom.formats.responses import ResponsesConversation
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-
-TEXT_TYPES = frozenset({"input_text", "output_text", "text", "summary_text", "reasoning_text"})
-_PART_TYPES = TEXT_TYPES | {"refusal", "input_image", "input_file", "input_audio", "input_video"}
 
 
 def responses_to_chat(conversation: ResponsesConversation) -> ChatConversation:
@@ -46,7 +37,7 @@ def responses_to_chat(conversation: ResponsesConversation) -> ChatConversation:
                 skipped.update(range(start, stop))
     losses.add(Loss.METADATA_DROPPED, len(responses))
     messages = _messages(items, {start for start, _ in slices} if responses else None, skipped, losses)
-    tools = conversation.tools or next((response.tools for response in responses if response.tools), None)
+    tools = offered_tools(conversation, losses)
     return with_losses(new_chat(messages=messages, tools=nested_tools(tools, losses)), losses)
 
 
@@ -79,9 +70,9 @@ def _messages(items: list[Json], starts: Container[int] | None, skipped: set[int
         if type(kind) is not str:
             kind = item_type(item)
         if kind == "message":
-            role, content = item.get("role"), _content(item.get("content"), losses)
+            role, content = item.get("role"), read_content(item.get("content"), losses)
             if role == "assistant":
-                text = content if isinstance(content, str) else _assistant_text(content, losses)
+                text = content if isinstance(content, str) else assistant_text(content, losses)
                 if turn is None or (starts is None and not turn["tool_calls"]):
                     groups.append([new_message(role="assistant", content=text)])
                     turn = groups[-1][0].__dict__
@@ -135,7 +126,7 @@ def _add_result(
 ) -> None:
     call_id, output = item.get("call_id"), item.get("output", "")
     if type(output) is not str:
-        output = _content(output, losses) if holds_parts(output) else jsonio.as_text(output)
+        output = read_output(output, losses)
     if isinstance(call_id, str) and call_id in callers:
         group, name = callers[call_id]
         if group is not groups[-1]:
@@ -144,56 +135,3 @@ def _add_result(
     else:
         losses.add(Loss.RESULT_ORPHANED)
         groups.append([new_message(role="user", content=output)])
-
-
-def holds_parts(output: Any) -> bool:
-    """Whether a tool's output is a list of content parts. Any other list is data, and stays JSON text."""
-    return (
-        isinstance(output, list)
-        and bool(output)
-        and all(isinstance(part, dict) and str(part.get("type")) in _PART_TYPES for part in output)
-        and all(part.keys() <= {"type", "text", "annotations"} for part in output if part["type"] == "text")
-    )
-
-
-def _content(content: Any, losses: Losses) -> str | list[ChatPart]:
-    """An item's content: one string, unless it holds an image or file."""
-    if type(content) is not list:
-        if content is not None and not isinstance(content, str):
-            losses.add(Loss.PART_INVALID)
-            return ""
-        return content or ""
-    if len(content) == 1 and type(part := content[0]) is dict and type(text := part.get("text")) is str:
-        return text
-    parts = [read for part in content if (read := _part(part, losses))]
-    if all(isinstance(part, str) for part in parts):
-        return "\n".join(map(str, parts))
-    return [TextPart(text=part) if isinstance(part, str) else part for part in parts]
-
-
-def _part(part: Any, losses: Losses) -> str | ImagePart | FilePart | None:
-    kind = str(part.get("type")) if isinstance(part, dict) else None
-    if kind is None or kind in TEXT_TYPES or kind == "refusal":
-        text = part.get("refusal" if kind == "refusal" else "text") if kind else part
-        if isinstance(text, str):
-            return text
-        losses.add(Loss.PART_INVALID)
-        return None
-    respelled = chat_spelling(part)
-    if respelled is not part:
-        if any(part.get(key) is not None and not isinstance(part[key], str) for key in _MEDIA_FIELDS):
-            losses.add(Loss.VALUE_INVALID)
-        if respelled["type"] == "image_url":
-            return ImagePart.model_validate(respelled)
-        if respelled["file"].keys() - {"filename"}:
-            return FilePart.model_validate(respelled)
-    return marker("part", kind, losses)
-
-
-_MEDIA_FIELDS = ("image_url", "detail", "file_id", "file_data", "file_url", "filename")
-
-
-def _assistant_text(parts: list[ChatPart], losses: Losses) -> str:
-    texts = [part.text for part in parts if isinstance(part, TextPart)]
-    losses.add(Loss.PART_DROPPED, len(parts) - len(texts))
-    return "\n".join(texts)

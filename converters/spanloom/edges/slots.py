@@ -18,7 +18,7 @@ INCOMPLETE_DETAILS = "incomplete_details"
 RETRIED = "retried"  # On a failed step: whether a later call took its place.
 RESPONSE_ID = "response_id"
 REQUESTED_MODEL = "requested_model"
-SETTINGS = "settings"  # Request settings, under the names of `Response` fields.
+SETTINGS = "settings"  # Request settings, and the caller's `metadata`, under the names of `Response` fields.
 ORIGINAL_ROLE = "original_role"
 REFUSAL = "refusal"  # True when the step's message is a refusal.
 NON_TEXT_PARTS = "non_text_parts"  # OTel parts that ATIF has no part for.
@@ -28,6 +28,7 @@ CONTEXT_MANAGEMENT = "context_management"
 COMPACTION = "evaluatorq.compaction"
 RESPONSES_TOOLS = "evaluatorq.responses_tools"
 OUTPUT_ITEMS = "evaluatorq.responses_output_items"  # Custom, MCP and built-in calls.
+LEADING_ITEMS = "leading_output_items"  # How many of those came before the step's text and function calls.
 RESULT_ITEMS = "evaluatorq.responses_result_items"  # Their results.
 RESULT_ORDER = "evaluatorq.responses_result_order"  # [{type: "function" | "custom", index}]
 
@@ -47,7 +48,7 @@ CACHE_WRITE_TOKENS = "cache_write_tokens"
 # Response.metadata
 UNSET_USAGE = "atif_unset_usage"  # Comma-separated ATIF names of the counts that were written as 0.
 UNSET_SETTINGS = "atif_unset_settings"  # Comma-separated names of the fields that hold placeholders.
-META_ERROR_TYPE = "atif_error_type"
+META_ERROR_TYPE = "atif_error_type"  # Empty when the failed call had none.
 META_FINISH_REASONS = "atif_finish_reasons"  # A JSON list.
 META_RETRIED = "atif_retried"  # "true" or "false".
 

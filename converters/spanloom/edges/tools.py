@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from spanloom.formats.responses import ResponsesConversation
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
@@ -42,3 +43,34 @@ def flat_tools(tools: Iterable[Json] | None, losses: Losses) -> list[Json] | Non
         else:
             losses.add(Loss.TOOL_INVALID)
     return flat or None
+
+
+def atif_tools(tools: Iterable[Json] | None, losses: Losses) -> list[Json] | None:
+    """Function tools as chat spells them, and built-in tools as they are."""
+    return [
+        {"type": "function", "function": function_of(tool)} if tool["type"] == "function" else tool
+        for tool in flat_tools(tools, losses) or ()
+    ] or None
+
+
+def offered_tools(conversation: ResponsesConversation, losses: Losses) -> list[Json]:
+    """A conversation's own tools, else every tool that one of its calls was offered, as first defined."""
+    if conversation.tools:
+        return conversation.tools
+    first: dict[str, Json] = {}
+    redefined = set()
+    for response in conversation.responses or ():
+        for tool in response.tools:
+            name = str((function_of(tool) or tool).get("name") or (tool.get("type"), tool.get("server_label")))
+            if first.setdefault(name, tool) != tool:
+                redefined.add(name)
+    losses.add(Loss.TOOL_REDEFINED, len(redefined))
+    return list(first.values())
+
+
+def otel_tools(tools: Iterable[Json] | None, losses: Losses) -> list[Json] | None:
+    """Tools as the GenAI conventions spell them: flat, and each with a name."""
+    return [
+        {"name": tool["type"]} | {key: value for key, value in tool.items() if value is not None}
+        for tool in flat_tools(tools, losses) or ()
+    ] or None

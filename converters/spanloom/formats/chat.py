@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
-from spanloom.formats.base import Document, Model, builder
+from spanloom import jsonio
+from spanloom.formats.base import Document, Model, builder, with_losses
+from spanloom.losses import Loss, Losses, warn
 
 if TYPE_CHECKING:
     from spanloom.formats.atif import AtifTrajectory
@@ -41,6 +43,11 @@ class FileSource(Model):
     file_data: str | None = None
     file_url: str | None = None
     filename: str | None = None
+
+    @property
+    def label(self) -> str:
+        """What a marker calls the file."""
+        return self.filename or self.file_id or self.file_url or "inline data"
 
 
 class FilePart(Model):
@@ -77,10 +84,14 @@ def chat_spelling(part: Any) -> Any:
 ChatPart = TextPart | RefusalPart | ImagePart | FilePart | AudioPart
 
 
+def _object_as_text(value: Any) -> Any:
+    return jsonio.as_text(value) if isinstance(value, dict) else value
+
+
 class FunctionCall(Model):
     name: str
-    arguments: str
-    """The text the model wrote, which need not be valid JSON."""
+    arguments: Annotated[str, BeforeValidator(_object_as_text)]
+    """The text the model wrote, which need not be valid JSON. An object, as chat templates use, becomes text."""
 
 
 class ToolCall(Model):
@@ -104,6 +115,36 @@ class Message(Model):
     refusal: str | None = None
 
 
+_PART_TYPES = frozenset({"text", "refusal", "image_url", "file", "input_audio"})
+_UNKEPT = {
+    "reasoning": Loss.REASONING_DROPPED,
+    "reasoning_content": Loss.REASONING_DROPPED,
+    "thinking": Loss.REASONING_DROPPED,
+    "function_call": Loss.PART_DROPPED,
+    "audio": Loss.PART_DROPPED,
+}
+"""Members of a message that `Message` has no field for and that are more than metadata."""
+
+
+def _is_part(part: Any) -> bool:
+    part = chat_spelling(part)
+    return isinstance(part, Model) or (isinstance(part, dict) and str(part.get("type")) in _PART_TYPES)
+
+
+def _loadable(message: Any, losses: Losses) -> Any:
+    """A message dict or SDK object as `Message` reads it, counting the members that it will ignore."""
+    if isinstance(message, BaseModel) and not isinstance(message, Message):
+        message = message.model_dump(mode="json", exclude_none=True)
+    if not isinstance(message, dict):
+        return message
+    for name in message.keys() - Message.__pydantic_fields__.keys():
+        if message[name]:
+            losses.add(_UNKEPT.get(name, Loss.METADATA_DROPPED))
+    content = message.get("content")
+    is_data = isinstance(content, dict) or (isinstance(content, list) and not (content and all(map(_is_part, content))))
+    return message | {"content": jsonio.as_text(content)} if is_data and message.get("role") == "tool" else message
+
+
 class ChatConversation(Document):
     """A run as chat messages: no reasoning, no per-call metrics, and no ids beyond those of tool calls."""
 
@@ -111,10 +152,21 @@ class ChatConversation(Document):
     tools: list[dict[str, Any]] | None = None
     """Tool definitions, as `{"type": "function", "function": {...}}`."""
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _count_unkept(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not (isinstance(value, dict) and isinstance(value.get("messages"), list)):
+            return validate(value)
+        losses = Losses()
+        chat = validate(value | {"messages": [_loadable(message, losses) for message in value["messages"]]})
+        warn(losses)
+        return with_losses(chat, losses)
+
     def to_responses(self) -> ResponsesConversation:
         """Render as Responses items.
 
-        Lost: non-text assistant parts, `name` on messages other than tool results, and item ids without `fc_`.
+        Lost: non-text assistant parts, `name` on messages other than tool results, audio (as markers), and item
+        ids without `fc_`. A tool message with no `tool_call_id` becomes a user message.
         """
         from spanloom.edges.chat_to_responses import chat_to_responses
 

@@ -33,6 +33,25 @@ def is_built_in_call(item: Json) -> bool:
     return kind not in OUTPUT_TYPES and (kind.endswith("_call") or kind in ("mcp_list_tools", "mcp_approval_request"))
 
 
+def output_text(text: str) -> Json:
+    return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+
+
+def refusal_part(text: str) -> Json:
+    return {"type": "refusal", "refusal": text}
+
+
+def assistant_message(parts: list[Json]) -> Json:
+    return {"type": "message", "role": "assistant", "content": parts}
+
+
+def joined_output(output: str | list[Json]) -> str | list[Json]:
+    """A tool's output as one string, unless it holds an image or file."""
+    if isinstance(output, list) and all(part["type"] == "input_text" for part in output):
+        return "\n".join([part["text"] for part in output if part["text"]])
+    return output
+
+
 def output_item(item: Json) -> OutputItem:
     extras = item.copy()
     return with_extras(new_output_item(type=extras.pop("type", "message")), extras)
@@ -84,7 +103,7 @@ def _runs(items: list[Json]) -> list[list[int]]:
 
 def _offset(response: Response) -> int | None:
     offset = str((response.metadata or {}).get(ITEM_OFFSET))
-    return int(offset) if offset.isdecimal() else None
+    return int(offset) if offset.isdecimal() and len(offset) < 20 else None
 
 
 def match_responses(items: list[Json], responses: list[Response]) -> list[Response]:
@@ -121,18 +140,26 @@ def match_responses(items: list[Json], responses: list[Response]) -> list[Respon
 def extents(items: list[Json], responses: list[Response]) -> list[tuple[int, int]]:
     """For each of the matched responses, the `start:stop` slice of `items` that it produced.
 
+    Built-in calls count as far as the response names them, ahead of its other output or as all of it.
     A call that produced nothing gets an empty slice: at its recorded offset, else just before the next output item.
     """
     positions = [at for at, item in enumerate(items) if is_output(item)]
     found, taken, stop = [], 0, 0
     for response in responses:
-        count = sum(item.type == "message" or item.type in OUTPUT_TYPES for item in response.output)
+        named = [item.type == "message" or item.type in OUTPUT_TYPES for item in response.output]
         start = positions[taken] if taken < len(positions) else len(items)
-        if count:
+        if count := sum(named):
+            earliest = max(start - named.index(True), stop)
+            while start > earliest and is_built_in_call(items[start - 1]):
+                start -= 1
             taken += count
             stop = positions[taken - 1] + 1
         else:
             offset = _offset(response)
+            if offset is None and named:
+                offset = next((at for at in range(stop, start) if is_built_in_call(items[at])), None)
             start = stop = start if offset is None else min(max(offset, stop), start)
+            while stop < min(start + len(named), len(items)) and is_built_in_call(items[stop]):
+                stop += 1
         found.append((start, stop))
     return found

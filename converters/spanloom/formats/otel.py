@@ -227,6 +227,12 @@ class OtelTrace(Document):
         """Convert the main conversation through ATIF and Responses, losing what the three legs lose."""
         return self.to_atif().to_chat()
 
+    def to_otlp(self) -> dict[str, Any]:
+        """One OTLP/JSON export request. Ids that OTLP cannot hold are hashed; the originals travel as attributes."""
+        from spanloom.edges.otel_to_otlp import otel_to_otlp
+
+        return otel_to_otlp(self)
+
 
 def only_trace_id(trace_ids: Iterable[str]) -> str:
     distinct = set(trace_ids) - {""}
