@@ -1,0 +1,25 @@
+"""Other people's text, made safe to print."""
+
+import re
+import unicodedata
+
+_UNUSUAL = re.compile(r"[^ -~]")
+_HIDDEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # Controls, format marks (bidi among them), surrogates and line breaks.
+_JOINERS = "\u200c\u200d"  # Format marks too, but Persian, Indic scripts and emoji are spelled with them.
+
+
+def plain(text: str, *, keep_newlines: bool = False) -> str:
+    r"""`text` with whatever a terminal would obey or hide written as an escape, such as `\x1b` or `\u202e`.
+
+    Args:
+        keep_newlines: Leave line feeds and tabs as they are, for text that is shown as a block.
+    """
+    kept = _JOINERS + "\n\t" if keep_newlines else _JOINERS
+
+    def visible(match: re.Match[str]) -> str:
+        character = match[0]
+        if character in kept or unicodedata.category(character) not in _HIDDEN:
+            return character
+        return character.encode("unicode_escape").decode()
+
+    return text if text.isprintable() else _UNUSUAL.sub(visible, text)
