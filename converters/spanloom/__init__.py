@@ -1,5 +1,15 @@
 """Convert an agent run between chat messages, OpenResponses, OpenTelemetry GenAI spans and ATIF."""
 
+from spanloom.atif_reader import (
+    AtifFile,
+    check_atif,
+    find_atif,
+    follow_atif,
+    parse_atif,
+    probe_atif,
+    read_atif,
+    upgrade_atif,
+)
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.atif import (
     AtifAgent,
@@ -44,11 +54,13 @@ from spanloom.formats.otel import (
 )
 from spanloom.formats.responses import OutputItem, Response, ResponsesConversation, ResponseUsage
 from spanloom.losses import Loss, Losses, Severity
+from spanloom.signals import compute_signals, signal_evaluators
 
 __all__ = [
     "AtifAgent",
     "AtifAudioSource",
     "AtifContentPart",
+    "AtifFile",
     "AtifFinalMetrics",
     "AtifImageSource",
     "AtifMetrics",
@@ -90,4 +102,13 @@ __all__ = [
     "StrategyToolCall",
     "TextPart",
     "ToolCall",
+    "check_atif",
+    "compute_signals",
+    "find_atif",
+    "follow_atif",
+    "parse_atif",
+    "probe_atif",
+    "read_atif",
+    "signal_evaluators",
+    "upgrade_atif",
 ]
