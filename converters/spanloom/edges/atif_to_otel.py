@@ -1,23 +1,19 @@
 """ATIF to OTel: an `invoke_agent` span per trajectory, over a `chat` span per agent step and its tool spans."""
 
-from datetime import datetime
-from typing import Any
-
 from spanloom import jsonio
 from spanloom.edges import slots
 from spanloom.edges.atif_to_responses import id_seed, step_times
-from spanloom.edges.content import arguments_text, time_of
+from spanloom.edges.content import arguments_text, parse_time, time_of
 from spanloom.edges.outcome import finish_reasons, has_failed
 from spanloom.edges.step_to_messages import content_parts, input_message, output_parts, result_value
 from spanloom.edges.tools import otel_tools
-from spanloom.formats.atif import AtifMetrics, AtifObservationResult, AtifStep, AtifToolCall, AtifTrajectory
+from spanloom.formats.atif import AtifMetrics, AtifObservationResult, AtifStep, AtifTrajectory
 from spanloom.formats.base import with_losses
 from spanloom.formats.otel import (
     OtelMessage,
     OtelPart,
     OtelSpan,
     OtelTrace,
-    SpanStatus,
     new_otel_message,
     new_response_part,
     new_span,
@@ -32,13 +28,19 @@ _SETTINGS = {
     "top_p": "gen_ai.request.top_p",
     "max_output_tokens": "gen_ai.request.max_tokens",
 }
+_USAGE = (
+    ("prompt_tokens", "gen_ai.usage.input_tokens"),
+    ("completion_tokens", "gen_ai.usage.output_tokens"),
+    ("cached_tokens", "gen_ai.usage.cache_read.input_tokens"),
+    ("cost_usd", "gen_ai.usage.total_cost"),
+)
 _COUNTS = {
     slots.REASONING_TOKENS: "gen_ai.usage.reasoning.output_tokens",
     slots.CACHE_WRITE_TOKENS: "gen_ai.usage.cache_creation.input_tokens",
     slots.TOTAL_TOKENS: "gen_ai.usage.total_tokens",
 }
 # The new span has its own place in a tree, its own times and its own parts, so these would only contradict it.
-_NOT_CARRIED = (slots.ANCESTRY, slots.INVOCATION, slots.NON_TEXT_PARTS)
+_NOT_CARRIED = frozenset({slots.ANCESTRY, slots.INVOCATION, slots.NON_TEXT_PARTS})
 _INVOCATION_KEYS = frozenset({"status", slots.START_TIMESTAMP, slots.END_TIMESTAMP})
 
 
@@ -62,14 +64,14 @@ class _Agent:
         self.instructions: list[OtelPart] | None = None
         self.history: list[OtelMessage] = []
         self.spans: list[OtelSpan] = []
-        self.calls = 0
+        self.calls, self.last_id = 0, int(span_id, 16)
         self.embedded = {child.trajectory_id: child for child in trajectory.subagent_trajectories or ()}
         self.placed: dict[str | None, tuple[str, int]] = {}  # A subagent's tool span, and which result names it.
 
     def write(self, parent_id: str | None, attributes: Json) -> list[OtelSpan]:
         steps, losses = self.trajectory.steps, self.losses
         for step in steps:
-            if step.source == "agent":
+            if by_agent := step.source == "agent":
                 self._add_chat(step)
             elif step is steps[0] and step.source == "system" and step.message and not _is_marked(step):
                 self.instructions = content_parts(step.message, losses)
@@ -78,11 +80,11 @@ class _Agent:
                 self.history.append(input_message(step, losses))
             if step.observation or step.tool_calls:
                 self._add_results(step)
-            untimed = step.timestamp and step.source != "agent"
+            untimed = not by_agent and step.timestamp
             if untimed or step.reasoning_effort is not None or step.is_copied_context or (step.llm_call_count or 0) > 1:
                 losses.add(Loss.METADATA_DROPPED)
         if steps[-1].source != "agent":
-            self._chat_span("chat", {})
+            self._add_input("chat", {})
         for child_id, child in self.embedded.items():
             under, offset = self.placed.get(child_id, (self.span_id, None))
             link: Json = {slots.SUBAGENT_TRAJECTORY_ID: child_id}
@@ -117,43 +119,47 @@ class _Agent:
             attributes=_given(attributes) | link,
         )
 
-    def _span(self, name: str, operation: str, attributes: Json, **fields: Any) -> None:
+    def _add_span(self, name: str, operation: str, attributes: Json) -> Json:
+        """Add a child span and return its fields, for the caller to finish."""
         attributes["gen_ai.operation.name"] = operation
-        if error_type := fields.get("error_type"):
-            attributes["error.type"] = error_type
+        self.last_id += 1  # Counting on from a hash keeps untimed siblings, which sort by id, in their order.
         span = new_span(
             trace_id=self.trace_id,
-            span_id=make_id(self.span_id, len(self.spans), length=16),
+            span_id=f"{self.last_id % 2**64:016x}",
             parent_span_id=self.span_id,
             name=name,
             operation=operation,
             attributes=attributes,
-            **fields,
         )
         self.spans.append(span)
+        return span.__dict__
 
-    def _chat_span(self, name: str, attributes: Json, **fields: Any) -> None:
+    def _add_input(self, name: str, attributes: Json) -> Json:
+        """Add a chat span that holds the conversation so far."""
         attributes[slots.CALL_ORDINAL] = self.calls
         self.calls += 1
         if self.tools:
-            attributes.setdefault("gen_ai.tool.definitions", self.tools)
-        history = self.history.copy()
-        self._span(name, "chat", attributes, input_messages=history, system_instructions=self.instructions, **fields)
+            attributes["gen_ai.tool.definitions"] = self.tools
+        span = self._add_span(name, "chat", attributes)
+        span["input_messages"], span["system_instructions"] = self.history.copy(), self.instructions
+        return span
 
     def _add_chat(self, step: AtifStep) -> None:
         extra, losses, model = step.extra or {}, self.losses, step.model_name
         attributes: Json = {"gen_ai.request.model": model, "gen_ai.response.model": model} if model else {}
-        if step.metrics:
-            _add_usage(attributes, step.metrics, losses)
-        outcome = _add_extra(attributes, extra, losses) if extra else {}
-        if step.timestamp or slots.INVOCATION in extra:
-            start, end = step_times(step)
-            outcome.update(start_time=time_of(start, losses), end_time=time_of(end, losses))
+        span = self._add_input(f"chat {model}" if model else "chat", attributes)
+        if metrics := step.metrics:
+            _add_usage(attributes, metrics, losses)
+        if extra:
+            _add_extra(span, extra, losses)
+        if slots.INVOCATION in extra:
+            span["start_time"], span["end_time"] = (time_of(time, losses) for time in step_times(step))
+        elif timestamp := step.timestamp:
+            span["start_time"] = parse_time(timestamp)
         reasons = attributes.get("gen_ai.response.finish_reasons")
         parts = output_parts(step, extra, losses)
         answer = new_otel_message(role="assistant", parts=parts, finish_reason=reasons[0] if reasons else None)
-        output = [answer] if parts or outcome.get("status") != "error" else []
-        self._chat_span(f"chat {model}" if model else "chat", attributes, output_messages=output, **outcome)
+        span["output_messages"] = output = [answer] if parts or span["status"] != "error" else []
         self.history += output
 
     def _add_results(self, step: AtifStep) -> None:
@@ -166,33 +172,39 @@ class _Agent:
             for ref in result.subagent_trajectory_ref or ():
                 if ref.trajectory_id not in self.embedded:
                     self.losses.add(Loss.SUBAGENT_DROPPED)
-        values = {call_id: result_value(results[0].content, self.losses) for call_id, results in linked.items()}
-        for call_id, value in values.items():
+        values = {}
+        for call_id, results in linked.items():
+            values[call_id] = value = result_value(results[0].content, self.losses)
             self.history.append(new_otel_message(role="tool", parts=[new_response_part(id=call_id, response=value)]))
         for call in step.tool_calls or ():
-            self._add_tool(call, linked.pop(call.tool_call_id, []), values.get(call.tool_call_id))
+            call_id, name = call.tool_call_id, call.function_name
+            attributes: Json = {
+                "gen_ai.tool.name": name,
+                "gen_ai.tool.call.id": call_id,
+                "gen_ai.tool.call.arguments": arguments_text(call),
+            }
+            span = self._add_span(f"execute_tool {name}", "execute_tool", attributes)
+            if call.extra:
+                attributes[slots.TOOL_CALL_EXTRA] = jsonio.as_text(call.extra)
+            if call_id in linked:
+                attributes["gen_ai.tool.call.result"] = values[call_id]
+                self._describe_results(span, linked.pop(call_id))
 
-    def _add_tool(self, call: AtifToolCall, results: list[AtifObservationResult], value: Any) -> None:
-        attributes: Json = {
-            "gen_ai.tool.name": call.function_name,
-            "gen_ai.tool.call.id": call.tool_call_id,
-            "gen_ai.tool.call.arguments": arguments_text(call),
-        }
-        outcome: Json = {}
-        if call.extra:
-            attributes[slots.TOOL_CALL_EXTRA] = jsonio.as_text(call.extra)
-        if results:
-            attributes["gen_ai.tool.call.result"] = value
-            if extra := results[0].extra:
-                attributes[slots.RESULT_EXTRA] = jsonio.as_text(extra)
-                outcome = _tool_outcome(extra, self.losses)
-            if len(results) > 1:
-                further = [result.model_dump(mode="json", exclude_none=True) for result in results[1:]]
-                attributes[slots.ADDITIONAL_RESULTS] = jsonio.as_text(further)
-        self._span(f"execute_tool {call.function_name}", "execute_tool", attributes, **outcome)
-        for offset, result in enumerate(results):
+    def _describe_results(self, span: Json, results: list[AtifObservationResult]) -> None:
+        if extra := results[0].extra:
+            span["attributes"][slots.RESULT_EXTRA] = jsonio.as_text(extra)
+            span["start_time"] = time_of(extra.get(slots.START_TIMESTAMP), self.losses)
+            span["end_time"] = time_of(extra.get(slots.END_TIMESTAMP), self.losses)
+            if extra.get(slots.ERROR_TYPE) or extra.get(slots.STATUS) == "error":
+                _mark_failed(span, extra)
+            elif extra.get(slots.STATUS) == "ok":
+                span["status"] = "ok"
+        if len(results) > 1:
+            further = [result.model_dump(mode="json", exclude_none=True) for result in results[1:]]
+            span["attributes"][slots.ADDITIONAL_RESULTS] = jsonio.as_text(further)
+        for offset, result in enumerate(results) if self.embedded else ():
             for ref in result.subagent_trajectory_ref or ():
-                self.placed.setdefault(ref.trajectory_id, (self.spans[-1].span_id, offset))
+                self.placed.setdefault(ref.trajectory_id, (span["span_id"], offset))
 
 
 def _is_marked(step: AtifStep) -> bool:
@@ -206,52 +218,48 @@ def _given(members: Json) -> Json:
 
 
 def _add_usage(attributes: Json, metrics: AtifMetrics, losses: Losses) -> None:
-    usage = {
-        "gen_ai.usage.input_tokens": metrics.prompt_tokens,
-        "gen_ai.usage.output_tokens": metrics.completion_tokens,
-        "gen_ai.usage.cache_read.input_tokens": metrics.cached_tokens,
-        "gen_ai.usage.total_cost": metrics.cost_usd,
-    }
-    attributes.update(_given(usage))
+    members = metrics.__dict__
+    for field, name in _USAGE:
+        if members[field] is not None:
+            attributes[name] = members[field]
     dropped = bool(metrics.logprobs or metrics.prompt_token_ids or metrics.completion_token_ids)
-    for name, count in (metrics.extra or {}).items():
-        if name in _COUNTS and type(count) is int:
-            attributes[_COUNTS[name]] = count
+    for key, count in metrics.extra.items() if metrics.extra else ():
+        if key in _COUNTS and type(count) is int:
+            attributes[_COUNTS[key]] = count
         else:
             dropped = True
-    losses.add(Loss.METRICS_DROPPED, dropped)
+    if dropped:
+        losses.add(Loss.METRICS_DROPPED)
 
 
-def _add_extra(attributes: Json, extra: Json, losses: Losses) -> Json:
-    """Write a step's `extra` as attributes, and return the span fields that say how its call ended."""
-    for slot, name in ((slots.RESPONSE_ID, "gen_ai.response.id"), (slots.REQUESTED_MODEL, "gen_ai.request.model")):
-        if isinstance(extra.get(slot), str):
-            attributes[name] = extra[slot]
+def _add_extra(span: Json, extra: Json, losses: Losses) -> None:
+    """Write a step's `extra` as the span's attributes and status."""
+    attributes = span["attributes"]
+    if isinstance(response_id := extra.get(slots.RESPONSE_ID), str):
+        attributes["gen_ai.response.id"] = response_id
+    if isinstance(model := extra.get(slots.REQUESTED_MODEL), str):
+        attributes["gen_ai.request.model"] = model
     if reasons := finish_reasons(extra):
         attributes["gen_ai.response.finish_reasons"] = reasons
     if isinstance(settings := extra.get(slots.SETTINGS), dict):
         attributes.update({name: settings[key] for key, name in _SETTINGS.items() if settings.get(key) is not None})
     if (tools := extra.get(slots.RESPONSES_TOOLS)) and isinstance(tools, list):
         attributes["gen_ai.tool.definitions"] = otel_tools([tool for tool in tools if isinstance(tool, dict)], losses)
-    if carried := {name: value for name, value in extra.items() if name not in _NOT_CARRIED}:
+    carried = extra
+    if not _NOT_CARRIED.isdisjoint(extra):
+        carried = {name: value for name, value in extra.items() if name not in _NOT_CARRIED}
+        invocation = extra.get(slots.INVOCATION) or {}
+        if slots.ANCESTRY in extra or not (isinstance(invocation, dict) and invocation.keys() <= _INVOCATION_KEYS):
+            losses.add(Loss.METADATA_DROPPED)
+        if isinstance(invocation, dict) and invocation.get("status") == "ok":
+            span["status"] = "ok"
+    if carried:
         attributes[slots.STEP_EXTRA] = jsonio.as_text(carried)
-    invocation = extra.get(slots.INVOCATION) or {}
-    if slots.ANCESTRY in extra or not (isinstance(invocation, dict) and invocation.keys() <= _INVOCATION_KEYS):
-        losses.add(Loss.METADATA_DROPPED)
     if has_failed(extra):
-        return {"status": "error", "error_type": _error_type(extra)}
-    return {"status": "ok"} if isinstance(invocation, dict) and invocation.get("status") == "ok" else {}
+        _mark_failed(span, extra)
 
 
-def _error_type(extra: Json) -> str | None:
-    return str(error_type) if (error_type := extra.get(slots.ERROR_TYPE)) else None
-
-
-def _tool_outcome(extra: Json, losses: Losses) -> dict[str, datetime | SpanStatus | str | None]:
-    status, error_type = extra.get(slots.STATUS), _error_type(extra)
-    return {
-        "start_time": time_of(extra.get(slots.START_TIMESTAMP), losses),
-        "end_time": time_of(extra.get(slots.END_TIMESTAMP), losses),
-        "status": "error" if error_type else status if status in ("ok", "error") else "unset",
-        "error_type": error_type,
-    }
+def _mark_failed(span: Json, extra: Json) -> None:
+    span["status"] = "error"
+    if error_type := extra.get(slots.ERROR_TYPE):
+        span["error_type"] = span["attributes"]["error.type"] = str(error_type)

@@ -1,11 +1,11 @@
 """ATIF to Responses: the transcript, and one `Response` per agent step."""
 
-from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from spanloom import jsonio
 from spanloom.edges import slots
 from spanloom.edges.atif_to_items import atif_to_items
+from spanloom.edges.content import parse_time
 from spanloom.edges.outcome import finish_reasons, has_failed, incomplete_reason, was_retried
 from spanloom.edges.tools import flat_tools
 from spanloom.formats.atif import AtifMetrics, AtifStep, AtifTrajectory
@@ -118,8 +118,7 @@ def step_times(step: AtifStep) -> tuple[float | None, float | None]:
     if type(invocation) is dict:
         start, end = invocation.get(slots.START_TIMESTAMP), invocation.get(slots.END_TIMESTAMP)
     if type(start) not in (float, int):
-        time = datetime.fromisoformat(step.timestamp) if step.timestamp else None
-        start = time and (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+        start = parse_time(step.timestamp).timestamp() if step.timestamp else None
     return start, end if type(end) in (float, int) else None
 
 

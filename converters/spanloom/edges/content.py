@@ -27,6 +27,12 @@ _SUBTYPES = {"jpg": "jpeg", "mp3": "mpeg", "m4a": "mp4", "x-wav": "wav"}
 _SUBTYPE = re.compile(r"data:\w+/([\w-]+)|(?!data:)[^?#]*\.(\w+)(?:[?#]|$)")
 
 
+def parse_time(timestamp: str) -> datetime:
+    """The time of a step. One with no zone is UTC."""
+    time = datetime.fromisoformat(timestamp)
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
 def time_of(seconds: Any, losses: Losses) -> datetime | None:
     """The time for a count of seconds since the epoch, if there is one."""
     if seconds is None:

@@ -39,7 +39,7 @@ def read_content(content: Any, losses: Losses) -> str | list[ChatPart]:
     if len(content) == 1 and type(part := content[0]) is dict and type(text := part.get("text")) is str:
         return text
     parts = [read for part in content if (read := _part(part, losses))]
-    if all(isinstance(part, str) for part in parts):
+    if set(map(type, parts)) <= {str}:
         return "\n".join(map(str, parts))
     return [TextPart(text=part) if isinstance(part, str) else part for part in parts]
 

@@ -29,8 +29,9 @@ def responses_to_chat(conversation: ResponsesConversation) -> ChatConversation:
     items, responses = conversation.items, conversation.responses or []
     slices = extents(items, responses) if responses else []
     skipped: set[int] = set()
-    for number, (response, (start, stop)) in enumerate(zip(responses, slices, strict=True)):
+    for number, response in enumerate(responses):
         if response.status == "failed":
+            start, stop = slices[number]
             followed = number + 1 < len(slices) and slices[number + 1][0] == stop
             if (response.metadata or {}).get(slots.META_RETRIED, "true" if followed else "false") == "true":
                 losses.add(Loss.ATTEMPT_DROPPED)

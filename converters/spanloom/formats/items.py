@@ -12,6 +12,7 @@ OUTPUT_TYPES = frozenset({"reasoning", "function_call", "custom_tool_call", "mcp
 ITEM_OFFSET = "atif_item_offset"
 """`Response.metadata`: where in `items` a call that produced nothing took place."""
 
+_ACCOUNTED = OUTPUT_TYPES | {"message"}
 _OTHER_TYPES = frozenset({"message", "compaction", "item_reference", "mcp_list_tools"})
 _IDENTITY = ("call_id", "name", "arguments", "input")
 
@@ -23,8 +24,8 @@ def item_type(item: Json) -> str:
 
 
 def is_output(item: Json) -> bool:
-    kind = item_type(item)
-    return item.get("role") == "assistant" if kind == "message" else kind in OUTPUT_TYPES
+    kind = item.get("type")
+    return item.get("role") == "assistant" if kind == "message" or type(kind) is not str else kind in OUTPUT_TYPES
 
 
 def is_built_in_call(item: Json) -> bool:
@@ -144,22 +145,26 @@ def extents(items: list[Json], responses: list[Response]) -> list[tuple[int, int
     A call that produced nothing gets an empty slice: at its recorded offset, else just before the next output item.
     """
     positions = [at for at, item in enumerate(items) if is_output(item)]
+    positions.append(len(items))
     found, taken, stop = [], 0, 0
     for response in responses:
-        named = [item.type == "message" or item.type in OUTPUT_TYPES for item in response.output]
-        start = positions[taken] if taken < len(positions) else len(items)
-        if count := sum(named):
-            earliest = max(start - named.index(True), stop)
-            while start > earliest and is_built_in_call(items[start - 1]):
-                start -= 1
+        start, count, leading = positions[taken], 0, 0
+        for item in response.output:
+            if item.type in _ACCOUNTED:
+                count += 1
+            elif not count:
+                leading += 1
+        if count:
+            while leading and start > stop and is_built_in_call(items[start - 1]):
+                start, leading = start - 1, leading - 1
             taken += count
             stop = positions[taken - 1] + 1
         else:
             offset = _offset(response)
-            if offset is None and named:
+            if offset is None and leading:
                 offset = next((at for at in range(stop, start) if is_built_in_call(items[at])), None)
             start = stop = start if offset is None else min(max(offset, stop), start)
-            while stop < min(start + len(named), len(items)) and is_built_in_call(items[stop]):
+            while stop < min(start + leading, len(items)) and is_built_in_call(items[stop]):
                 stop += 1
         found.append((start, stop))
     return found
