@@ -9,6 +9,7 @@ class Reason(StrEnum):
     FILE_UNREADABLE = "file_unreadable"
     FILE_CUT = "file_cut"
     FILE_CHANGED = "file_changed"
+    INFLATES_TOO_MUCH = "inflates_too_much"
 
     INVALID_JSON = "invalid_json"
     INVALID_UTF8 = "invalid_utf8"

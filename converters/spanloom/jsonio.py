@@ -59,9 +59,10 @@ def repair(value: Any, losses: Losses) -> Any:
     return value
 
 
-def salvage(text: str, error: json.JSONDecodeError) -> Any:
+def salvage(text: str, error: ValueError) -> Any:
     """What precedes the damage in JSON text that failed with `error`, or None if nothing does."""
-    head = text if error.msg.startswith("Unterminated") else text[: error.pos]
+    located = isinstance(error, json.JSONDecodeError) and not error.msg.startswith("Unterminated")
+    head = text[: getattr(error, "pos", None)] if located else text
     head = head[:-80] + _HALF_ESCAPE.sub("", _CUT_MARKER.sub("", head[-80:]))
     try:
         return pydantic_core.from_json(head.encode(errors="replace"), allow_partial="trailing-strings")

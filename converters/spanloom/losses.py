@@ -35,6 +35,7 @@ class Loss(StrEnum):
     INPUT_CUT = "input_cut", _CONTENT, "A call's input was cut short, and no later span holds the rest."
     ANSWER_CUT = "answer_cut", _CONTENT, "A recorded answer was cut short, and no later span holds the rest."
     CONTENT_MISSING = "content_missing", _CONTENT, "A call's input or answer was masked or never recorded."
+    SPAN_UNREADABLE = "span_unreadable", _CONTENT, "A record of this trace was rejected, and may have held a turn."
     DOCUMENT_CUT = "document_cut", _CONTENT, "An ATIF file ends early, or its continuation cannot be read."
     MESSAGE_INVALID = "message_invalid", _CONTENT, "A message, item or step could not be read and was skipped."
     PART_INVALID = "part_invalid", _CONTENT, "One part of a message could not be read; the rest was kept."

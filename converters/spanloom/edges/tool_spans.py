@@ -1,0 +1,140 @@
+"""What tool spans add to a conversation: times, status, and results that no later history shows."""
+
+from bisect import bisect_left
+from collections.abc import Hashable
+from datetime import datetime
+from typing import Any
+
+from pydantic import ValidationError
+
+from spanloom.edges import slots
+from spanloom.edges.content import arguments_text
+from spanloom.edges.messages_to_steps import Issued, observe, result_content
+from spanloom.edges.span_details import carried, merge_carried
+from spanloom.formats.atif import AtifObservationResult, new_result
+from spanloom.formats.otel import NEVER, OtelSpan, time_order
+from spanloom.jsonio import Json
+from spanloom.losses import Loss, Losses
+from spanloom.spans.attributes import Facts, facts_of
+from spanloom.spans.history import writable
+from spanloom.spans.values import as_name, unboxed
+from spanloom.threads.calls import Call
+from spanloom.threads.pieces import arguments_key
+
+_ARGUMENT_FACTS = ("tool_arguments", "gen_ai.input", "input.value", "orq.input.value", "span.input", "input")
+_RESULT_FACTS = ("tool_result", "gen_ai.output", "output.value", "orq.output.value", "span.output", "output")
+_REACH = 16
+
+
+def _first(facts: Facts, names: tuple[str, ...]) -> Any:
+    for name in names:
+        if name in facts:
+            return unboxed(facts[name])
+    return None
+
+
+def tool_name(span: OtelSpan) -> str:
+    return as_name(facts_of(span).get("tool_name")) or span.name.removeprefix("execute_tool ")
+
+
+def tool_arguments(span: OtelSpan) -> Any:
+    return _first(facts_of(span), _ARGUMENT_FACTS)
+
+
+def _start(span: OtelSpan) -> datetime:
+    return span.start_time or NEVER
+
+
+class ToolSpans:
+    """The tool spans of one scope. Each is given to at most one call."""
+
+    def __init__(self, spans: list[OtelSpan]) -> None:
+        self.unclaimed = {span.span_id: span for span in sorted(spans, key=time_order)}
+        self._by_id: dict[Hashable, list[OtelSpan]] = {}
+        self._by_content: dict[Hashable, list[OtelSpan]] | None = None
+        for span in self.unclaimed.values():
+            self._by_id.setdefault(as_name(facts_of(span).get("tool_call_id")), []).append(span)
+
+    def by_id(self, issued: Issued, made: Call, following: Call | None, *, reused: bool) -> OtelSpan | None:
+        spans = self._by_id.get(issued.recorded_id) if issued.recorded_id else None
+        if spans and len(spans) == 1 and not reused:
+            return self.unclaimed.pop(spans[0].span_id, None)
+        return self._claim(spans or [], issued, made, following)
+
+    def by_content(self, issued: Issued, made: Call, following: Call | None, *, only: bool) -> OtelSpan | None:
+        """By name and arguments; by name alone if the span has no arguments and the turn `only` calls the tool once."""
+        if self._by_content is None:
+            self._by_content = {}
+            for span in self.unclaimed.values():
+                arguments = tool_arguments(span)
+                key = tool_name(span), None if arguments is None else arguments_key(arguments)
+                self._by_content.setdefault(key, []).append(span)
+        name = issued.call.function_name
+        spans = self._by_content.get((name, arguments_key(arguments_text(issued.call))))
+        return self._claim(spans or (only and self._by_content.get((name, None))) or [], issued, made, following)
+
+    def _claim(self, spans: list[OtelSpan], issued: Issued, made: Call, following: Call | None) -> OtelSpan | None:
+        """The best of the spans that ran between the call that asked for the tool and the next one."""
+        if slots.CALL_ORDINAL in made.facts:
+            ordinal = made.facts[slots.CALL_ORDINAL]
+            fit = [span for span in spans if facts_of(span).get(slots.CALL_ORDINAL, ordinal) == ordinal]
+        else:
+            at = 0 if made.start is NEVER else bisect_left(spans, made.start, key=_start)
+            limit = following.start if following else NEVER
+            fit = [span for span in spans[at : at + _REACH] if span.start_time is None or span.start_time <= limit]
+        fit = [span for span in fit if span.span_id in self.unclaimed]
+        if not fit:
+            return None
+        wanted, near = arguments_key(arguments_text(issued.call)), (made.parent_id, made.span.span_id)
+        best = max(fit, key=lambda span: (arguments_key(tool_arguments(span)) == wanted, span.parent_span_id in near))
+        del spans[
+            next(at for at in range(bisect_left(spans, _start(best), key=_start), len(spans)) if spans[at] is best)
+        ]
+        return self.unclaimed.pop(best.span_id)
+
+
+def apply_tool_span(span: OtelSpan, issued: Issued, losses: Losses, *, cut: bool = False) -> None:
+    """The result that the model saw stands, unless it was `cut` short on its way into the trace."""
+    facts, result = facts_of(span), issued.result
+    if slots.TOOL_CALL_EXTRA in facts:
+        fields = issued.call.__dict__
+        fields["extra"] = merge_carried(fields["extra"] or {}, facts, slots.TOOL_CALL_EXTRA, losses) or None
+    if result is None or cut:
+        if (value := _first(facts, _RESULT_FACTS)) is not None:
+            losses.extend(span.output_losses or {})
+            result = result or observe(issued.step, new_result(source_call_id=issued.call.tool_call_id))
+            result.__dict__["content"] = result_content(writable(value, losses), losses)
+        elif result is None:
+            if span.status != "error" and slots.RESULT_EXTRA not in facts:
+                return
+            losses.add(Loss.CONTENT_MISSING, slots.RESULT_EXTRA not in facts)
+            result = observe(issued.step, new_result(source_call_id=issued.call.tool_call_id))
+        issued.result = result
+    extra: Json = {}
+    if span.status != "unset":
+        extra[slots.STATUS] = span.status
+    if span.error_type:
+        extra[slots.ERROR_TYPE] = span.error_type
+    if start := span.start_time:
+        extra[slots.START_TIMESTAMP] = start.timestamp()
+    if end := span.end_time:
+        extra[slots.END_TIMESTAMP] = end.timestamp()
+    if slots.RESULT_EXTRA in facts:
+        extra = merge_carried(extra, facts, slots.RESULT_EXTRA, losses)
+    result.__dict__["extra"] = (extra | result.extra if result.extra else extra) or None
+    if slots.ADDITIONAL_RESULTS in facts:
+        _add_further_results(facts, issued, result, losses)
+
+
+def _add_further_results(facts: Facts, issued: Issued, first: AtifObservationResult, losses: Losses) -> None:
+    try:
+        stored = carried(facts, slots.ADDITIONAL_RESULTS, list, losses) or []
+        further = [AtifObservationResult.model_validate(raw) for raw in stored]
+    except ValidationError:
+        losses.add(Loss.VALUE_INVALID)
+        return
+    results = issued.step.observation.results if issued.step.observation else []
+    results[:] = [each for each in results if each is first or each.source_call_id != first.source_call_id]
+    for result in further:
+        result.__dict__.update(source_call_id=first.source_call_id, subagent_trajectory_ref=None)
+        results.append(result)

@@ -1,0 +1,223 @@
+"""Content parts in every dialect, as OTel parts. A new dialect is a new row in `READERS` or `UNTYPED`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from spanloom import jsonio
+from spanloom.formats.base import with_extras
+from spanloom.formats.otel import (
+    OtelBlobPart,
+    OtelCompactionPart,
+    OtelFilePart,
+    OtelGenericPart,
+    OtelPart,
+    OtelRefusalPart,
+    OtelUriPart,
+    new_call_part,
+    new_reasoning_part,
+    new_response_part,
+    new_text_part,
+)
+from spanloom.jsonio import Json
+from spanloom.losses import Loss, Losses
+from spanloom.spans.values import as_list, as_name, listed, unboxed
+
+Reader = Callable[[Json], OtelPart | None]
+"""Returns None for a part that is malformed."""
+
+TEXT_KEYS = frozenset({"type", "kind", "text", "content"})
+
+
+def _first(raw: Json, *keys: str) -> Any:
+    for key in keys:
+        if (value := raw.get(key)) is not None:
+            return value
+    return None
+
+
+def _keeping(part: OtelPart, raw: Json, read: frozenset[str]) -> OtelPart:
+    return with_extras(part, {key: value for key, value in raw.items() if key not in read})
+
+
+def _text(raw: Json) -> OtelPart | None:
+    text = raw.get("content")
+    if type(text) is not str:
+        text = unboxed(_first(raw, "text", "content"))
+        if type(text) is not str:
+            if text is None or (type(text) in (dict, list) and "text" in raw):
+                return None
+            text = jsonio.as_text(text)  # Orq's store parses text that happens to be JSON.
+    part = new_text_part(content=text)
+    return part if len(raw) == 2 else _keeping(part, raw, TEXT_KEYS)
+
+
+def _reasoning(raw: Json) -> OtelPart | None:
+    for key in ("content", "thinking", "text", "reasoning", "summary"):
+        pieces = [_first(piece, "text", "content") if type(piece) is dict else piece for piece in listed(raw.get(key))]
+        if text := "\n".join(piece for piece in pieces if piece and type(piece) is str):
+            return new_reasoning_part(content=text)
+    return new_reasoning_part(content="")  # Encrypted or redacted.
+
+
+def _refusal(raw: Json) -> OtelPart | None:
+    text = _first(raw, "refusal", "content", "text")
+    return OtelRefusalPart(content=text) if type(text) is str else None
+
+
+def read_call(raw: Json) -> OtelPart | None:
+    """A tool call, flat or with its name and arguments under `function`."""
+    if type(wrapped := raw.get("tool_call")) is dict:
+        raw = wrapped
+    inner = raw.get("function") or raw.get("custom")
+    if type(inner) is not dict:
+        inner = raw
+    name = as_name(inner.get("name") or _first(inner, "tool_name", "toolName"))
+    arguments = inner.get("arguments")
+    if arguments is None:
+        arguments = _first(inner, "input", "args")
+    elif type(arguments) is dict and "_value" in arguments:
+        arguments = unboxed(arguments)
+    call_id = raw.get("call_id") or raw.get("id") or _first(raw, "tool_call_id", "toolCallId", "toolUseId")
+    return new_call_part(id=as_name(call_id), name=name, arguments=arguments) if name else None
+
+
+def read_result(raw: Json) -> OtelPart:
+    """A tool result: a part, a Responses item, or a whole chat message."""
+    response = ""
+    for key in ("response", "content", "output", "result"):
+        if key in raw:
+            response = raw[key]
+            if response is not None:
+                break
+    call_id = raw.get("tool_call_id") or _first(raw, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
+    part = new_response_part(id=as_name(call_id), response=response)
+    if not call_id or "is_error" in raw or "status" in raw:
+        failed = raw.get("is_error") is True or raw.get("status") == "error"
+        with_extras(part, {key: value for key, value in (("name", raw.get("name")), ("is_error", failed)) if value})
+    return part
+
+
+def _media(modality: str) -> Reader:
+    """A reader for a URL, inline data or file id, on the part itself or in the object that it wraps."""
+
+    def read(raw: Json) -> OtelPart | None:
+        inner = raw
+        while type(wrapped := _first(inner, "source", "image_url", "image", "input_audio", "file")) is dict:
+            inner = wrapped
+        mime = as_name(_first(inner, "mime_type", "mimeType", "media_type"))
+        if not mime and (subtype := as_name(inner.get("format"))):
+            mime = f"{modality}/{subtype}"
+        kind = as_name(raw.get("modality")) or modality or (mime or "file").partition("/")[0]
+        part: OtelPart
+        if uri := as_name(_first(inner, "uri", "url", "image_url", "image", "file_url", "file_uri", "fileUri")):
+            part = OtelUriPart(uri=uri, mime_type=mime, modality=kind)
+        elif data := as_name(_first(inner, "content", "data", "bytes", "file_data")):
+            part = OtelBlobPart(content=data, mime_type=mime, modality=kind)
+        elif file_id := as_name(_first(inner, "file_id", "filename", "name")):
+            part = OtelFilePart(file_id=file_id, mime_type=mime, modality=kind)
+        else:
+            return None
+        filename = as_name(_first(inner, "filename", "name"))
+        return with_extras(part, {"filename": filename}) if filename else part
+
+    return read
+
+
+def _compaction(raw: Json) -> OtelPart:
+    part = OtelCompactionPart(id=as_name(raw.get("id")), content=raw.get("content"))
+    return _keeping(part, raw, frozenset(OtelCompactionPart.model_fields))
+
+
+def _data(raw: Json) -> OtelPart | None:
+    value = _first(raw, "data", "json")
+    return None if value is None else new_text_part(content=jsonio.as_text(value))
+
+
+CONTENT_READERS: dict[str, Reader] = {
+    **dict.fromkeys(("text", "input_text", "output_text"), _text),
+    **dict.fromkeys(("image", "image_url", "input_image"), _media("image")),
+    **dict.fromkeys(("audio", "input_audio"), _media("audio")),
+    **dict.fromkeys(("uri", "blob", "file", "input_file", "document"), _media("")),
+}
+"""The parts that a tool's result can be made of."""
+CALL_TYPES = ("tool_call", "tool_use", "tool-call", "function_call", "function", "custom_tool_call")
+RESULT_TYPES = ("tool_call_response", "tool_result", "tool-result", "function_call_output", "custom_tool_call_output")
+READERS: dict[str, Reader] = {
+    **CONTENT_READERS,
+    **dict.fromkeys(CALL_TYPES, read_call),
+    **dict.fromkeys(RESULT_TYPES, read_result),
+    **dict.fromkeys(("reasoning", "thinking", "redacted_thinking", "reasoning_text", "summary_text"), _reasoning),
+    "refusal": _refusal,
+    "compaction": _compaction,
+    "data": _data,
+}
+"""By a part's `type`, or A2A's `kind`."""
+UNTYPED: dict[str, Reader] = {
+    **dict.fromkeys(("function_call", "functionCall", "toolUse"), read_call),
+    **dict.fromkeys(("function_response", "functionResponse", "toolResult"), read_result),
+    **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), _media("")),
+    "message_content": lambda inner: _read(inner),
+}
+"""Gemini, Bedrock and OpenInference name a part's type by the key that holds it."""
+
+
+def _read(raw: Any) -> OtelPart | None:
+    if type(raw) is not dict:
+        return new_text_part(content=raw) if type(raw) is str else None
+    kind = raw.get("type") or raw.get("kind")
+    if type(kind) is str:
+        if kind in READERS:
+            return READERS[kind](raw)
+        return _keeping(OtelGenericPart(type=kind), raw, frozenset({"type"}))
+    for key, inner in raw.items():
+        if key in UNTYPED and type(inner) is dict:
+            return UNTYPED[key](inner)
+    if (inner := unboxed(raw)) is not raw:
+        return _read(inner)
+    return (_reasoning if raw.get("thought") is True else _text)(raw)
+
+
+def read_parts(raws: list[Any], losses: Losses, read: Callable[[Any], OtelPart | None] = _read) -> list[OtelPart]:
+    """The parts that can be read. A bad one costs only itself."""
+    parts = []
+    for raw in raws:
+        part = read(raw) if type(raw) is dict else _read(raw)
+        if part is None:
+            losses.add(Loss.PART_INVALID)
+        else:
+            parts.append(part)
+    return parts
+
+
+def looks_like_parts(value: Any) -> bool:
+    """Whether a list is made of content parts, and is not data that happens to be a list."""
+    return any(
+        type(raw) is dict
+        and (
+            str(raw.get("type") or raw.get("kind")) in READERS
+            or str(raw.get("type")).endswith(("_tool_use", "_tool_result", "_call"))
+            or not UNTYPED.keys().isdisjoint(raw)
+            or raw.keys() == {"text"}
+        )
+        for raw in value
+    )
+
+
+_RESULT_PART_KEYS = TEXT_KEYS | {"annotations", "cache_control", "citations", "_meta", "logprobs"}
+_MEDIA_KEYS = _RESULT_PART_KEYS | {
+    *("source", "image_url", "detail", "data", "mimeType", "mime_type", "modality", "uri", "input_audio"),
+    *("file", "file_id", "file_url", "file_data", "filename"),
+}
+
+
+def result_parts(value: Any) -> list[OtelPart] | None:
+    """The parts of a tool result that is a list of them. None for data: a list of records stays JSON."""
+    parts = []
+    for raw in as_list(value) or ():
+        reader = CONTENT_READERS.get(str(raw.get("type") or raw.get("kind"))) if type(raw) is dict else None
+        if not reader or not raw.keys() <= (_RESULT_PART_KEYS if reader is _text else _MEDIA_KEYS):
+            return None
+        if (part := reader(raw)) is None:
+            return None
+        parts.append(part)
+    return parts or None

@@ -1,0 +1,107 @@
+"""Finding the list of messages in an attribute's value, whatever it is wrapped in."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from spanloom import jsonio
+from spanloom.jsonio import Json
+from spanloom.losses import Losses
+from spanloom.spans.messages import is_message
+from spanloom.spans.values import as_list, unboxed
+
+_INPUT_KEYS = ("messages", "message", "input", "contents", "items", "prompt")
+_OUTPUT_KEYS = ("messages", "choices", "candidates", "message", "output", "items", "completion", "content")
+_JSON_START = re.compile(r'\s*(\[\s*(\{|$)|\{\s*("|$))')
+_MASKS = ("[REDACTED]", "[MASKED]", "__REDACTED__")
+
+
+@dataclass(slots=True)
+class Found:
+    """What one place holds."""
+
+    entries: list[Any]
+    body: Json | None = None
+    """The request or response around the entries, which may hold instructions, tools or an outcome."""
+    cut: bool = False
+    missing: bool = False
+    """There were messages, or more of them, but they were masked or not exported."""
+    alternatives: bool = False
+    bare: bool = False
+    """Not shaped like messages, so it counts only on a model call that has nothing better."""
+
+
+def is_mask(text: Any) -> bool:
+    return text in _MASKS
+
+
+def find_entries(value: Any, role: str, losses: Losses, *, expected: bool) -> Found | None:
+    """The raw messages in a value. `role` is that of bare text; `expected` says that the place is meant for a list."""
+    value = unboxed(value)
+    if type(value) is str:
+        return _in_text(value, role, losses, expected=expected)
+    entries = as_list(value)
+    if entries is not None:
+        if expected or not entries or any(map(is_message, entries)):
+            gaps = type(value) is dict and str(len(entries) - 1) not in value
+            return Found(entries, missing=gaps or (type(value) is dict and "0" not in value))
+    elif type(value) is dict:
+        if "role" in value and is_message(value):
+            return Found([value])
+        if value.keys() == {"count"}:
+            return Found([], missing=bool(value["count"]))
+        if found := _in_body(value, role, losses):
+            return found
+        if is_message(value):
+            return Found([value])
+    if value is None or value == {}:
+        return None
+    return Found([None]) if expected else _bare(jsonio.as_text(jsonio.repair(value, losses)), role)
+
+
+def _bare(text: str, role: str) -> Found:
+    return Found([{"role": role, "content": text}], bare=True)
+
+
+def _in_body(body: Json, role: str, losses: Losses) -> Found | None:
+    if body.get("output_masking") is True:
+        return Found([], missing=True)
+    for key in _INPUT_KEYS if role == "user" else _OUTPUT_KEYS:
+        inner = body.get(key)
+        if not inner:
+            continue
+        alternatives = key in ("choices", "candidates")
+        if key == "candidates":
+            inner = [entry.get("content") if type(entry) is dict else entry for entry in as_list(inner) or ()]
+        found = find_entries(inner, role, losses, expected=alternatives or key == "messages")
+        if found and found.bare and type(inner) is str and (key in ("prompt", "completion") or "model" in body):
+            found.bare = False
+        if found and not found.bare:
+            found.body = found.body or body
+            found.alternatives |= alternatives
+            return found
+    return None
+
+
+def _in_text(text: str, role: str, losses: Losses, *, expected: bool) -> Found | None:
+    if not text:
+        return None
+    if is_mask(text):
+        return Found([], missing=True)
+    if not text.lstrip().startswith(("[", "{", '"')):
+        return _bare(text, role)
+    try:
+        value = jsonio.loads(text, losses)
+    except json.JSONDecodeError as error:
+        if not _JSON_START.match(text):
+            return Found([], cut=True) if expected and text.lstrip().startswith("[") else _bare(text, role)
+        found = find_entries(jsonio.salvage(text, error), role, losses, expected=expected)
+        if found and not found.bare:
+            found.cut = True
+            return found
+        return Found([], cut=True)
+    except ValueError:  # An integer too long for Python to read.
+        return Found([None])
+    found = find_entries(value, role, losses, expected=expected)
+    return _bare(text, role) if found and found.bare and type(value) is not str else found

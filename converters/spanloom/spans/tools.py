@@ -1,0 +1,85 @@
+"""Tool definitions as spans record them, in the spelling that ATIF and chat use."""
+
+from typing import Any
+
+from spanloom import jsonio
+from spanloom.edges.tools import function_of
+from spanloom.jsonio import Json
+from spanloom.losses import Loss, Losses
+from spanloom.spans.history import writable
+from spanloom.spans.values import as_list, listed, unboxed
+
+_VALUE_LISTS = frozenset({"required", "enum", "examples"})
+_SCHEMA_LISTS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
+_SCHEMA_MAPS = frozenset({"properties", "$defs", "definitions"})
+_SCHEMAS = frozenset({"items", "additionalProperties", "not"})
+_KEYWORDS = _VALUE_LISTS | _SCHEMA_LISTS | _SCHEMA_MAPS | _SCHEMAS
+_PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema")
+
+
+def _parsed(value: Any, losses: Losses) -> Any:
+    """JSON text as its value: as much of it as there is."""
+    if type(value) is not str:
+        return value
+    try:
+        return jsonio.loads(value, losses)
+    except ValueError as error:
+        losses.add(Loss.TOOL_INVALID)
+        whole = jsonio.salvage(value, error)
+        return whole[:-1] if type(whole) is list else None
+
+
+def _with_lists(schema: Any, losses: Losses) -> Any:
+    """A JSON Schema whose lists, which Orq's store keys by index or unwraps, are lists again."""
+    if type(schema) is not dict:
+        return schema
+    if type(schema.get("type")) is dict:
+        schema = schema | {"type": as_list(schema["type"]) or schema["type"]}
+    if _KEYWORDS.isdisjoint(schema):
+        return schema
+    mended = schema.copy()
+    for key, value in schema.items():
+        if key not in _KEYWORDS:
+            continue
+        if key in _SCHEMA_MAPS:
+            if type(value) is dict:
+                mended[key] = {name: _with_lists(inner, losses) for name, inner in value.items()}
+        elif key in _SCHEMAS:
+            mended[key] = _with_lists(value, losses)
+        elif key in _SCHEMA_LISTS or type(value) is not list:
+            if value is None or (key == "required" and type(value) is bool):
+                continue
+            losses.add(Loss.TOOL_SCHEMA_REPAIRED, value != {} and as_list(value) is None)
+            mended[key] = (
+                [_with_lists(each, losses) for each in listed(value)] if key in _SCHEMA_LISTS else listed(value)
+            )
+    return mended
+
+
+def read_tools(value: Any, losses: Losses) -> list[Json]:
+    value = unboxed(value)
+    stored = type(value) is not str  # Text comes back from the store as it went in.
+    tools = []
+    for raw in listed(writable(value, losses) if stored else _parsed(value, losses)):
+        if type(raw) is dict and type(wrapped := raw.get("tool")) is dict:
+            raw = wrapped.get("json_schema", wrapped)  # OpenInference.
+        raw = _parsed(raw, losses)
+        if type(raw) is not dict:
+            losses.add(Loss.TOOL_INVALID)
+            continue
+        function = function_of(raw if raw.get("type") != "custom" else raw | {"type": None})
+        if function is None:
+            if type(raw.get("type")) is str and raw["type"] != "function":
+                tools.append(raw)  # A built-in tool.
+            else:
+                losses.add(Loss.TOOL_INVALID)
+            continue
+        if "parameters" not in function:
+            inner = raw["function"] if type(raw.get("function")) is dict else raw
+            schema = _parsed(next(filter(None, map(inner.get, _PARAMETER_KEYS)), None), losses)
+            if type(schema) is dict:
+                function["parameters"] = schema
+        if stored and "parameters" in function:
+            function["parameters"] = _with_lists(function["parameters"], losses)
+        tools.append({"type": "function", "function": function})
+    return tools

@@ -1,0 +1,114 @@
+"""Single values as exporters spell them: lists, boxes, ids, counts, times and statuses."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from spanloom.formats.otel import SpanStatus
+from spanloom.jsonio import repair
+from spanloom.losses import Loss, Losses
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_INDEXES = [str(index) for index in range(1024)]
+_BOXES = ("_value", "string")
+_STATUSES: dict[str, SpanStatus] = {
+    **dict.fromkeys(("ok", "1", "success", "succeeded", "completed"), "ok"),
+    **dict.fromkeys(("error", "2", "err", "errored", "failed", "failure", "timeout"), "error"),
+}
+
+
+def as_list(value: Any) -> list[Any] | None:
+    """A list, or the values of an object keyed by index. Use it only where a list is expected."""
+    if type(value) is list:
+        return value
+    if type(value) is not dict or not value:
+        return None
+    keys = list(value)
+    if keys == _INDEXES[: len(keys)]:
+        return list(value.values())
+    if all(str(key).isdecimal() and len(str(key)) < 10 for key in keys):
+        return [value[key] for key in sorted(keys, key=int)]
+    return None
+
+
+def listed(value: Any) -> list[Any]:
+    """As `as_list`, but a lone value is a list of one: Orq's store unwraps those."""
+    if value is None or value == {}:
+        return []
+    items = as_list(value)
+    return [value] if items is None else items
+
+
+def unboxed(value: Any) -> Any:
+    while type(value) is dict and len(value) == 1 and (key := next(iter(value))) in _BOXES:
+        value = value[key]
+    return value
+
+
+def as_name(value: Any) -> str | None:
+    """An id or a name: non-empty text. An integer is read as its digits."""
+    if type(value) is str:
+        return (value if value.isascii() else repair(value, Losses())) or None
+    if type(value) is dict and (inner := unboxed(value)) is not value:
+        return as_name(inner)
+    return str(value) if type(value) is int else None
+
+
+def as_number(value: Any, losses: Losses) -> float | None:
+    """A finite number that is not negative, from a number or its text."""
+    if value is None:
+        return None
+    value = unboxed(value)
+    try:
+        number = float(value) if type(value) in (float, int, str) else -1.0
+    except (ValueError, OverflowError):
+        number = -1.0
+    if 0 <= number < 1e18:
+        return number
+    losses.add(Loss.VALUE_INVALID if math.isfinite(number) else Loss.NUMBER_REPAIRED)
+    return None
+
+
+def as_count(value: Any, losses: Losses) -> int | None:
+    if value is None or (type(value) is int and 0 <= value < 10**18):
+        return value
+    number = as_number(value, losses)
+    if number is not None and not number.is_integer():
+        losses.add(Loss.VALUE_INVALID)
+        return None
+    return None if number is None else int(number)
+
+
+def as_status(value: Any) -> SpanStatus:
+    if type(value) is str and value in _STATUSES:
+        return _STATUSES[value]
+    if type(value) is dict:
+        value = value.get("code", value.get("status_code"))
+    return _STATUSES.get(str(value).lower().removeprefix("status_code_").removeprefix("statuscode."), "unset")
+
+
+def as_time(value: Any, losses: Losses, *, nanoseconds: bool = False) -> datetime | None:
+    """A time in UTC, from ISO 8601 or from seconds to nanoseconds since the epoch. Zero means unset."""
+    try:
+        if type(value) is str and value[4:5] == "-":
+            time = datetime.fromisoformat(value.removesuffix(" UTC"))
+            if time.tzinfo is not UTC:
+                time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+            return time if time > _EPOCH else None
+        if isinstance(value, datetime):
+            return as_time(value.isoformat(), losses)
+        if type(value) is dict and "seconds" in value:
+            return as_time(int(value["seconds"]) * 10**9 + int(value.get("nanos", 0)), losses, nanoseconds=True)
+        if type(value) is dict and len(value) == 1:
+            return as_time(next(iter(value.values())), losses, nanoseconds=nanoseconds)
+        if not value or not (number := Decimal(str(value))):
+            return None
+        if 0 < number < 10**21:
+            # Each unit's plausible range, from 1973 on, starts where the one before has passed the year 5000.
+            power = -3 if nanoseconds or number >= 10**17 else 0 if number >= 10**14 else 3 if number >= 10**11 else 6
+            return _EPOCH + timedelta(microseconds=int(number.scaleb(power)))
+    except (ValueError, TypeError, OverflowError, InvalidOperation):
+        pass
+    losses.add(Loss.VALUE_INVALID)
+    return None

@@ -1,0 +1,169 @@
+"""Spans that record a model call a second time: gateway mirrors, summaries and nested SDK spans."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from spanloom.formats.otel import NEVER
+from spanloom.losses import Loss
+from spanloom.spans.kinds import Kind
+from spanloom.threads.calls import Call, differ, same_prompt
+from spanloom.threads.pieces import Cutter, agrees, keys
+
+USAGE = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
+_ABOUT = ("model", "requested_model", "tools", "agent", "conversation", "session")
+
+
+class Candidate(NamedTuple):
+    """A span that is, or may stand for, a model call."""
+
+    call: Call
+    kind: Kind
+    outer: int | None
+    """The position of the nearest candidate above it, short of any tool or judge span."""
+
+
+def _same_input(one: Call, other: Call, cutter: Cutter) -> bool:
+    if one.history == other.history:
+        return True
+    cutter.prepare(one)
+    cutter.prepare(other)
+    if one.input_gap or other.input_gap:
+        cut, whole = (one, other) if one.input_gap else (other, one)
+        return agrees(cut.pieces, whole.pieces, other_cut=bool(whole.input_gap))
+    return keys(one.pieces) == keys(other.pieces)
+
+
+def _same_reply(one: Call, other: Call, cutter: Cutter) -> bool:
+    if not (one.reply and other.reply) or one.reply == other.reply:
+        return bool(one.reply and other.reply)
+    cutter.prepare(one)
+    cutter.prepare(other)
+    return one.reply_pieces[-1].key == other.reply_pieces[-1].key
+
+
+def _repeats(outer: Call, inner: Call, cutter: Cutter) -> bool:
+    """Whether a model call and one below it are the same request, and not a guardrail or the next turn."""
+    if outer.is_blank or inner.is_blank:
+        return True
+    if _same_reply(outer, inner, cutter):
+        return len(inner.history) <= len(outer.history) or inner.end <= outer.end
+    return _same_input(outer, inner, cutter) and (same_prompt(outer, inner) or not (outer.prompt and inner.prompt))
+
+
+def _complete(inner: Call, outer: Call, cutter: Cutter, *, alone: bool) -> None:
+    """Fill what the call that is read lacks from its copy. `alone`: the copy covers no other successful call."""
+    facts = inner.facts
+    wanted = [fact for fact in _ABOUT if fact in outer.facts and not facts.get(fact)]
+    if alone and not any(map(facts.get, USAGE)):
+        wanted += [fact for fact in USAGE if fact in outer.facts]
+    if alone and "cost" in outer.facts and not facts.get("cost"):
+        wanted.append("cost")
+    if wanted:
+        inner.facts = facts | {fact: outer.facts[fact] for fact in wanted}
+    if not alone:
+        return
+    if inner.input_gap and outer.history and _same_input(inner, outer, cutter):
+        if not outer.input_gap or len(outer.history) > len(inner.history):
+            inner.losses.add(Loss.CONTENT_RECOVERED, inner.input_gap is Loss.INPUT_CUT and not outer.input_gap)
+            inner.history = inner.fresh = outer.history
+            inner.prompt, inner.input_gap = outer.prompt or inner.prompt, outer.input_gap
+            inner.input_losses = outer.input_losses
+    elif not inner.prompt and outer.prompt and inner.history == outer.history:
+        inner.prompt = outer.prompt
+    if inner.reply_gap and outer.reply and not inner.failed and not (outer.reply_gap and inner.reply):
+        inner.losses.add(Loss.CONTENT_RECOVERED, inner.reply_gap is Loss.ANSWER_CUT and not outer.reply_gap)
+        inner.reply, inner.reply_gap = outer.reply, outer.reply_gap
+        inner.losses.cover(outer.losses)
+    if outer.failed and not inner.reply:
+        inner.failed = True
+    if hasattr(inner, "pieces"):
+        del inner.pieces
+
+
+def _resolve(candidate: Candidate, below: list[Call], cutter: Cutter) -> bool:
+    """Whether the candidate is only a copy of the calls nearest below it, which then take what they lack from it."""
+    outer, is_call = candidate.call, candidate.kind is Kind.CALL
+    if is_call:
+        below = [inner for inner in below if _repeats(outer, inner, cutter)]
+    if not below:
+        return False
+    succeeded = [inner for inner in below if not inner.failed]
+    if not succeeded and outer.reply and not outer.failed and not _same_reply(outer, below[-1], cutter):
+        return False  # The attempt that gave the answer has no span of its own.
+    answer = succeeded[0] if len(succeeded) == 1 else below[0] if len(below) == 1 else None
+    if answer and not is_call and not (outer.reply or answer.history):
+        answer = None  # An agent's root holds the user's request, which is not the input of a model call.
+    for inner in below if is_call else [answer] if answer else ():
+        _complete(inner, outer, cutter, alone=inner is answer)
+        if is_call:
+            inner.parent_id = outer.parent_id
+    return True
+
+
+def _may_stand_in(candidate: Candidate, real: dict[Hashable, Call] | None, cutter: Cutter) -> bool:
+    """Whether a wrapper with no model call below it is the only record of one. `real` is None if the trace has none."""
+    call = candidate.call
+    if not call.reply:
+        return candidate.kind is Kind.GATEWAY and bool(call.history) and call.span.operation in ("chat", "responses")
+    if real is None:
+        return True
+    cutter.prepare(call)
+    twin = real.get(call.reply_pieces[-1].key)
+    return candidate.kind is not Kind.WRAPPER and (twin is None or twin.start > call.end or twin.end < call.start)
+
+
+def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
+    """The candidates that are not to be read. They come parents first; the innermost record of a call is kept."""
+    below: dict[int, list[Call]] = {}
+    copies: list[Call] = []
+    replies: dict[Hashable, Call] | None = None
+    for position in range(len(candidates) - 1, -1, -1):
+        candidate = candidates[position]
+        nearest = below.pop(position, [])
+        if len(nearest) > 1 and candidate.call.reply and all(inner.is_blank for inner in nearest):
+            copies += nearest  # Only the summary of these calls has any content.
+            keep = True
+        else:
+            keep = not (nearest and _resolve(candidate, nearest, cutter))
+        if keep and candidate.kind is not Kind.CALL:
+            if replies is None:
+                replies = _replies([other.call for other in candidates if other.kind is Kind.CALL], cutter)
+            keep = bool(nearest) or _may_stand_in(candidate, replies or None, cutter)
+        if keep:
+            nearest = [candidate.call]
+        else:
+            copies.append(candidate.call)
+        if candidate.outer is not None and nearest:
+            siblings = below.setdefault(candidate.outer, nearest)
+            if siblings is not nearest:
+                fewer, more = sorted((siblings, nearest), key=len)
+                more += fewer
+                below[candidate.outer] = more
+    return copies
+
+
+def _replies(calls: list[Call], cutter: Cutter) -> dict[Hashable, Call]:
+    return {cutter.cut(call.reply)[-1].key if call.reply else None: call for call in calls if not call.is_blank}
+
+
+def drop_twins(calls: list[Call], cutter: Cutter) -> tuple[list[Call], list[Call]]:
+    """Split off calls that another span, neither above nor below them, recorded at the same time."""
+    kept, twins = [], []
+    latest: dict[Hashable, Call] = {}
+    for call in calls:
+        key = (*keys(call.pieces), None, *keys(call.reply_pieces), *(piece.call_id for piece in call.reply_pieces))
+        first = latest.get(key)
+        if first and call.reply and call.start is not NEVER and call.start < first.end and _may_be_one(first, call):
+            _complete(first, call, cutter, alone=True)
+            cutter.prepare(first)
+            twins.append(call)
+        else:
+            kept.append(call)
+            latest[key] = call
+    return kept, twins
+
+
+def _may_be_one(first: Call, second: Call) -> bool:
+    enclosed = second.end <= first.end or second.start == first.start
+    alike = first.failed == second.failed and same_prompt(first, second)
+    return enclosed and alike and not differ(first, second, "response_id", "prompt_tokens", "completion_tokens")
