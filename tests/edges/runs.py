@@ -40,12 +40,14 @@ def chats(draw):
                 messages.append({"role": "tool", "tool_call_id": id, "name": "look", "content": draw(content)})
         if draw(st.booleans()):
             messages.append({"role": "assistant", "content": draw(words)})
+    if messages[-1]["role"] == "tool":  # Only tool spans hold a last turn's results, and those are in call order.
+        messages[-len(ids) :] = sorted(messages[-len(ids) :], key=lambda message: message["tool_call_id"])
     return ChatConversation(messages=messages, tools=draw(st.sampled_from([None, [TOOL]])))
 
 
 @st.composite
 def _agent_steps(draw, number):
-    ids = [f"call_{number}_{each}" for each in range(draw(st.integers(0, 2)))]
+    ids = [f"call_{draw(st.sampled_from([0, number]))}_{each}" for each in range(draw(st.integers(0, 2)))]
     step = {
         "source": "agent",
         "message": draw(texts),

@@ -37,6 +37,7 @@ def test_a_run_is_an_agent_span_over_chat_spans_with_cumulative_input_and_tool_s
         "gen_ai.tool.call.id": "a",
         "gen_ai.tool.call.arguments": '{"q":"a"}',
         "gen_ai.tool.call.result": "found",
+        "spanloom.call_ordinal": 0,
     }
     assert (roles(first), roles(second)) == (["user"], ["user", "assistant", "tool"])
     assert second.input_messages[1] is first.output_messages[0]

@@ -122,10 +122,11 @@ def test_a_failed_call_with_no_output_is_a_step_and_an_error_span():
     assert (span.status, span.error_type) == ("error", "rate_limit_exceeded")
 
 
-def test_an_answer_stopped_short_is_counted_once_however_many_legs_see_it():
-    converted = conversation(said("Hi"), responses=[response(status="incomplete")]).to_atif()
-    assert converted.losses == {Loss.ANSWER_STOPPED: 1}
-    assert converted.to_responses().to_atif().losses[Loss.ANSWER_STOPPED] == 1
+def test_an_empty_answer_stays_apart_from_no_answer():
+    responses = [response(said(""), model="m"), response(model="m")]
+    back = conversation(said(""), asked(), responses=responses).to_atif().to_responses()
+    assert kinds(back) == ["assistant", "user"]
+    assert [len(each.output) for each in back.responses] == [1, 0]
 
 
 def test_the_developer_role_is_kept_for_the_return_trip():
@@ -170,13 +171,13 @@ def test_an_id_reused_in_a_later_turn_links_to_the_later_call():
     assert [step.observation.results[0].content for step in converted.steps] == ["one", "two"]
 
 
-def test_an_orphaned_result_and_an_unanswered_call_are_counted():
+def test_an_orphaned_result_is_kept_with_the_id_it_named():
     converted = conversation(called("a"), returned("gone"), asked(), called("last")).to_atif()
     assert dumped(converted.steps[0].observation.results[0]) == {
         "content": "found",
         "extra": {"orphan_call_id": "gone"},
     }
-    assert converted.losses == {Loss.RESULT_ORPHANED: 1, Loss.CALL_UNANSWERED: 1}
+    assert converted.losses == {Loss.RESULT_ORPHANED: 1}
 
 
 def test_images_stay_typed_and_files_become_markers(warnings):

@@ -101,7 +101,9 @@ def _add_output(items: list[Json], step: AtifStep, extra: Json, losses: Losses) 
         items += carried[leading:]
     if slots.NON_TEXT_PARTS in extra:
         losses.add(Loss.PART_DROPPED, len(_carried(extra, slots.NON_TEXT_PARTS, losses)))
-    if len(items) == start and not (step.observation or step.metrics or step.llm_call_count or extra):
+    if len(items) == start and (
+        extra.get(slots.EMPTY_MESSAGE) or not (step.observation or step.metrics or step.llm_call_count or extra)
+    ):
         items.append(assistant_message([output_text("")]))  # An empty turn, rather than a call that gave nothing.
 
 

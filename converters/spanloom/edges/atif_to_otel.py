@@ -182,6 +182,7 @@ class _Agent:
                 "gen_ai.tool.name": name,
                 "gen_ai.tool.call.id": call_id,
                 "gen_ai.tool.call.arguments": arguments_text(call),
+                slots.CALL_ORDINAL: self.calls - 1,
             }
             span = self._add_span(f"execute_tool {name}", "execute_tool", attributes)
             if call.extra:

@@ -72,7 +72,8 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
         _embed(drafts)
     main.losses.extend(family.losses)
     if trace.losses:
-        main.losses.cover({loss: count for loss, count in trace.losses.items() if loss in _TRACE_LOSSES})
+        written = slots.CALL_ORDINAL in main.conversation.calls[0].facts  # From a trajectory, whose losses it has.
+        main.losses.cover({loss: count for loss, count in trace.losses.items() if written or loss in _TRACE_LOSSES})
     agent = main.trajectory.agent.__dict__
     if agent_name != "unknown":
         agent["name"] = agent_name
@@ -249,6 +250,7 @@ def _trajectory(draft: _Draft, trace: OtelTrace, *, is_main: bool) -> AtifTrajec
         agent=new_agent(
             name=name or "unknown",
             version=as_name(about.get("agent_version")) or "unknown",
+            model_name=as_name(about.get("requested_model")) if slots.CALL_ORDINAL in first.facts else None,
             tool_definitions=_tool_definitions(conversation.calls, losses),
         ),
         steps=steps,

@@ -7,7 +7,6 @@ from typing import Any
 from spanloom.edges import slots
 from spanloom.edges.content import final_metrics, marker, media_part, simplest, text_part, tool_call
 from spanloom.edges.item_content import assistant_text, read_content, read_output
-from spanloom.edges.outcome import has_failed, incomplete_reason, was_retried
 from spanloom.edges.response_to_step import describe_call
 from spanloom.edges.tools import atif_tools, offered_tools
 from spanloom.errors import Reason, Rejected
@@ -71,6 +70,7 @@ class _Turn:
     response: Response | None = None
     texts: list[str] = field(default_factory=list)
     refusals: int = 0
+    answered: bool = False
     thoughts: list[str] = field(default_factory=list)
     calls: dict[str, AtifToolCall] = field(default_factory=dict)
     results: list[AtifObservationResult] = field(default_factory=list)
@@ -117,16 +117,6 @@ class _Reader:
 
     def finish(self) -> list[AtifStep]:
         steps = [self._step(step) if isinstance(step, _Turn) else step for step in self.steps]
-        for step in steps:
-            extra = step.extra or {}
-            failed = bool(extra) and has_failed(extra)
-            if failed and was_retried(steps, step):
-                continue
-            if extra and (incomplete_reason(extra) or (failed and (step.message or step.tool_calls))):
-                self.seen.add(Loss.ANSWER_STOPPED)
-            if step.tool_calls and step is not steps[-1]:
-                answered = {result.source_call_id for result in step.observation.results} if step.observation else ()
-                self.seen.add(Loss.CALL_UNANSWERED, sum(call.tool_call_id not in answered for call in step.tool_calls))
         self.losses.cover(self.seen)
         return steps
 
@@ -143,6 +133,8 @@ class _Reader:
             turn.extra[slots.REFUSAL] = True
         if turn.response:
             describe_call(step.__dict__, turn.extra, turn.response, self.losses)
+        if turn.answered and not (turn.texts or turn.calls or turn.thoughts) and (turn.extra or step.llm_call_count):
+            turn.extra[slots.EMPTY_MESSAGE] = True
         step.__dict__["extra"] = turn.extra or None
         return step
 
@@ -161,6 +153,7 @@ class _Reader:
         content = read_content(parts, losses)
         if role == "assistant":
             turn = self._turn()
+            turn.answered = True
             if text := content if isinstance(content, str) else assistant_text(content, losses):
                 turn.texts.append(text)
                 if isinstance(parts, list):

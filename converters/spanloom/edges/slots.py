@@ -21,6 +21,7 @@ REQUESTED_MODEL = "requested_model"
 SETTINGS = "settings"  # Request settings, and the caller's `metadata`, under the names of `Response` fields.
 ORIGINAL_ROLE = "original_role"
 REFUSAL = "refusal"  # True when the step's message is a refusal.
+EMPTY_MESSAGE = "empty_message"  # True when the model answered with an empty message, rather than with nothing.
 NON_TEXT_PARTS = "non_text_parts"  # OTel parts that ATIF has no part for.
 ENCRYPTED_REASONING = "encrypted_reasoning"
 FC_ITEM_IDS = "fc_item_ids"  # Call id to the `fc_` id of its item.
@@ -62,6 +63,9 @@ ADDITIONAL_RESULTS = "evaluatorq.atif.additional_results"
 SUBAGENT_RESULT_OFFSET = "evaluatorq.atif.subagent_result_offset"
 SUBAGENT_TRAJECTORY_ID = "evaluatorq.atif.subagent_source_trajectory_id"
 CALL_ORDINAL = "spanloom.call_ordinal"  # A chat span's place among its agent's, which times cannot always give.
+# On a tool span, that of the chat span that made the call.
+INPUT_LOSSES = "spanloom.input_losses"  # In OTLP, what was lost when the span was first read: [{code, count}].
+OUTPUT_LOSSES = "spanloom.output_losses"
 ORIGINAL_TRACE_ID = "spanloom.trace_id"  # In OTLP, ids that it cannot hold and that were hashed.
 ORIGINAL_SPAN_ID = "spanloom.span_id"
 ORIGINAL_PARENT_ID = "spanloom.parent_span_id"

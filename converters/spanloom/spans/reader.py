@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from spanloom import jsonio
+from spanloom.edges import slots
 from spanloom.formats.base import with_losses
 from spanloom.formats.otel import NEVER, OtelSpan, OtelTrace, SpanStatus, new_span, new_trace, only_trace_id
 from spanloom.ids import content_id
@@ -37,7 +38,7 @@ _TRUE = (True, "true")
 _WITHOUT_MESSAGES = (Kind.TOOL, Kind.OTHER, Kind.JUDGE)
 
 
-def read_trace(raws: Iterable[Json]) -> OtelTrace:
+def read_trace(raws: Iterable[Json], *, trace_id: str = "") -> OtelTrace:
     """The spans, merged and in time order. The trace's losses cover its spans', without adding up repeats."""
     losses = Losses()
     by_id: dict[str, Json] = {}
@@ -52,7 +53,7 @@ def read_trace(raws: Iterable[Json]) -> OtelTrace:
         if span_id in by_id:
             copies.setdefault(span_id, [by_id[span_id]]).append(raw)
         by_id[span_id] = raw
-    trace_id = only_trace_id(trace_ids)
+    trace_id = only_trace_id(trace_ids) or trace_id
     for span_id, group in copies.items():
         by_id[span_id] = merge_copies(group, losses)
     timed = [(start_of(raw, losses) or NEVER, span_id, raw) for span_id, raw in by_id.items()]
@@ -209,6 +210,9 @@ def _read_messages(fields: Json, facts: Facts, history: HistoryReader, answered:
             answered.add(Loss.CONTENT_MISSING)
         if found.body:
             _keep_outcome(found, found.body, fields, facts)
+    if slots.INPUT_LOSSES in facts or slots.OUTPUT_LOSSES in facts:
+        asked.cover(Losses.from_entries(facts.get(slots.INPUT_LOSSES, [])))
+        answered.cover(Losses.from_entries(facts.get(slots.OUTPUT_LOSSES, [])))
     if asked:
         fields["input_losses"] = dict(asked)
 
