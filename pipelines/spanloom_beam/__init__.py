@@ -1,1 +1,23 @@
 """The Beam job, the `spanloom` command, and PTransforms for pipelines of your own."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spanloom_beam.batches import Batch
+    from spanloom_beam.config import Config
+    from spanloom_beam.job import run_job
+    from spanloom_beam.publish import Run
+    from spanloom_beam.traces import RawTrace
+    from spanloom_beam.transforms import ConvertTraces, GroupTraces, ReadSpans, WriteRows
+
+__all__ = ["Batch", "Config", "ConvertTraces", "GroupTraces", "RawTrace", "ReadSpans", "Run", "WriteRows", "run_job"]
+
+_HOMES = {"Batch": "batches", "Config": "config", "run_job": "job", "Run": "publish", "RawTrace": "traces"}
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, so that `spanloom --help` does not import Beam."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'transforms')}"), name)

@@ -69,7 +69,7 @@ def responses_line(row: Row) -> Line:
 
 
 def document_of(rows: list[Row]) -> AtifTrajectory:
-    """The trace's trajectory with its trace id, and each row's fields and losses, in `extra`. `rows` are all of them."""
+    """The trajectory of all of a trace's rows, with the trace id and each row's fields and losses in `extra`."""
     copies: dict[int, AtifTrajectory] = {}
     for row in reversed(rows):
         trajectory = row.trajectory

@@ -60,10 +60,19 @@ class Framer:
     """Reads `read()` until it gives `b""`.
 
     With `offset` and `stop` it reads one byte range of a JSONL file: the records whose lines start in that range.
-    `read` must then begin one byte before a non-zero `offset`.
+    `read` must then begin one byte before a non-zero `offset`. With `whole_arrays` a top-level array is one record.
     """
 
-    def __init__(self, read: Callable[[], bytes], *, limit: int, offset: int = 0, stop: int | None = None) -> None:
+    def __init__(
+        self,
+        read: Callable[[], bytes],
+        *,
+        limit: int,
+        offset: int = 0,
+        stop: int | None = None,
+        whole_arrays: bool = False,
+    ) -> None:
+        self._most_arrays = 0 if whole_arrays else 8
         self._read, self._limit, self._stop = read, limit, stop
         self._buffer, self._at, self._base = b"", 0, max(offset - 1, 0)
         self._line, self._ended = 1, False
@@ -122,7 +131,7 @@ class Framer:
             elif first == 93 and (self._arrays or self._stop is not None):
                 del self._arrays[-1:]
                 self._at += 1
-            elif len(self._arrays) < 8 and _ARRAY_OF_RECORDS.match(buffer, at):
+            elif len(self._arrays) < self._most_arrays and _ARRAY_OF_RECORDS.match(buffer, at):
                 self._arrays.append((offset, self._line))
                 self._at += 1
             else:

@@ -52,6 +52,11 @@ def _contents(value: Json) -> list[Any] | None:
     return None
 
 
+def is_envelope(value: Any) -> bool:
+    """Whether a record wraps spans, rather than being one."""
+    return type(value) is list or _contents(value) is not None
+
+
 def _is_span(value: Json) -> bool:
     if value.get("object") == "trace":
         return False

@@ -1,0 +1,3 @@
+from spanloom_beam.cli import run
+
+run()

@@ -1,0 +1,96 @@
+"""Convert span dumps, or files in another format, into sharded datasets."""
+
+import argparse
+import gc
+import signal
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+from spanloom_beam.failures import Interrupted, RunFailed
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_FILTERS = ("agents", "models", "statuses", "kinds", "trace_ids", "sample")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Options after -- go to Beam. Exit codes: 0 published; 1 failed, nothing published; "
+        "2 wrong call, no input, or DIR already holds a run; 3 published, but a gate failed."
+    )
+    many: dict[str, Any] = {"type": _names, "action": "extend"}
+    add = parser.add_argument
+    add("inputs", nargs="*", metavar="INPUT", help="a file, folder, glob, or s3:// or gs:// URL")
+    add("--out", metavar="DIR", help="where to publish")
+    add("--to", **many, metavar="FORMATS", help="any of chat (default), responses, atif, otel")
+    add("--from", metavar="FORMAT", help="spans (default), atif, chat or responses")
+    add("--config", metavar="FILE", help="TOML options, which flags override")
+    add("--runner", help="direct (default), flink or dataflow")
+    add("--workers", type=int, metavar="N", help="default: every core, when the input repays it")
+    add("--compress", metavar="gzip|zstd")
+    add("--shard-mb", type=float, metavar="MB", help="the size of a shard (default 100)")
+    add("--overwrite", action="store_true", default=None, help="replace a finished run in DIR")
+    add("--attribute", dest="attributes", **many, metavar="NAME", help="a span attribute to copy onto rows")
+    add = parser.add_argument_group("choosing traces").add_argument
+    add("--since", metavar="TIME", help="keep traces whose first span starts at or after TIME (UTC unless stated)")
+    add("--until", metavar="TIME", help="and before TIME")
+    add("--date", metavar="DAY", help="YYYY-MM-DD, today or yesterday: fills {date} in paths, and sets the window")
+    add("--agent", dest="agents", action="append", metavar="NAME")
+    add("--model", dest="models", action="append", metavar="NAME")
+    add("--status", dest="statuses", **many, metavar="ok,incomplete,failed")
+    add("--kind", dest="kinds", **many, metavar="main,subagent,side")
+    add("--trace", dest="trace_ids", action="append", metavar="ID")
+    add("--rejected-in", metavar="DIR", help="only the traces that the run in DIR rejected, to replay them")
+    add("--sample", type=float, metavar="SHARE", help="a share from 0 to 1, the same traces on every run")
+
+
+def _flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    from spanloom_beam.runs import rejected_trace_ids
+
+    flags = {name: value for name, value in vars(arguments).items() if value not in (None, [])}
+    if folder := flags.get("rejected_in"):
+        flags["trace_ids"] = flags.get("trace_ids", []) + rejected_trace_ids(folder)
+    flags["filter"] = {name: flags.pop(name) for name in _FILTERS if name in flags}
+    return {name: value for name, value in flags.items() if name not in ("run", "config", "rejected_in")}
+
+
+def _handle_signals(handler: Any) -> nullcontext[None]:
+    for number in _SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Under nohup it stays ignored.
+            signal.signal(number, handler)
+    return nullcontext()
+
+
+def _interrupt(number: int, _: object) -> None:
+    _handle_signals(signal.SIG_IGN)
+    raise Interrupted(f"stopped by {signal.Signals(number).name}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    gc.set_threshold(200_000, 20, 100)  # Importing Beam alone would set off hundreds of collections.
+    from loguru import logger
+
+    from spanloom_beam import progress
+    from spanloom_beam.config import load_config
+    from spanloom_beam.job import run_job
+    from spanloom_beam.summary import summary
+
+    progress.log_to_stderr()
+    try:
+        _handle_signals(_interrupt)
+        config = load_config(arguments.config, _flags(arguments))
+        manifest = run_job(config, committing=lambda: _handle_signals(signal.SIG_IGN))
+    except (Interrupted, RunFailed, OSError, MemoryError) as error:
+        # Beam appends the name of the step to the message.
+        cause = str(error).partition(" [while running")[0] or type(error).__name__
+        logger.error("failed, and nothing was published", cause=cause)
+        return 1
+    logger.info("published", **manifest["counts"])
+    for gate in manifest["failed_gates"] if not sys.stderr.isatty() else ():
+        logger.error("gate failed", **gate)
+    print(summary(manifest, config))
+    return 3 if manifest["failed_gates"] else 0

@@ -1,0 +1,139 @@
+"""The job's options. Defaults live here; a TOML file overrides them, and flags override the file."""
+
+import tomllib
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from spanloom.jsonio import MAX_DEPTH, Json
+from spanloom_beam.failures import UsageError
+
+Source = Literal["spans", "atif", "chat", "responses"]
+Format = Literal["chat", "responses", "atif", "otel"]
+Compression = Literal["gzip", "zstd"]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+_DAYS = {"today": 0, "yesterday": 1}
+
+
+def _runner_name(name: Any) -> Any:
+    return name.lower().removesuffix("runner").replace("fnapi", "direct") if isinstance(name, str) else name
+
+
+def _day(value: Any) -> Any:
+    return datetime.now(UTC).date() - timedelta(days=_DAYS[value]) if str(value) in _DAYS else value
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Time = Annotated[datetime, AfterValidator(_in_utc)]
+Day = Annotated[date, BeforeValidator(_day)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True, defer_build=True)
+
+
+class Filter(Section):
+    """Which traces and rows to keep. An empty list keeps all."""
+
+    agents: list[str] = []
+    models: list[str] = []
+    statuses: list[Literal["ok", "incomplete", "failed"]] = []
+    kinds: list[Literal["main", "subagent", "side"]] = []
+    trace_ids: frozenset[str] = frozenset()
+    sample: Share = 1.0
+    """The share of traces to keep, chosen by a hash of the trace id and `seed`."""
+    seed: int = 0
+
+
+class Limits(Section):
+    """Far above real use. What exceeds one is rejected by the limit's name."""
+
+    record_mb: float = Field(default=128, gt=0)
+    trace_mb: float = Field(default=512, gt=0)
+    depth: int = Field(default=MAX_DEPTH, ge=8, le=MAX_DEPTH)
+    id_length: int = Field(default=1024, ge=64, le=100_000)
+    inflation: int = Field(default=900, ge=2)
+    """How many times its size an archive may inflate to, once it has passed four times `record_mb`."""
+    bad_records_in_a_row: int = Field(default=100_000, ge=1)
+
+
+class Gates(Section):
+    """What makes a published run exit with 3."""
+
+    max_damaged_files: int = Field(default=0, ge=0)
+    max_unreadable_records: Share = 0.01
+    max_rejected_traces: Share = 0.1
+    """Of the traces that have a model call."""
+    max_content_loss: Share = 1.0
+    """Of the rows of each format."""
+    max_internal_errors: int = Field(default=0, ge=0)
+    min_traces: int = Field(default=1, ge=0)
+
+
+class Config(Section):
+    inputs: list[str] = []
+    out: str = ""
+    source: Source = Field(default="spans", alias="from")
+    to: list[Format] = Field(default=["chat"], min_length=1)
+    runner: Annotated[Literal["direct", "flink", "dataflow"], BeforeValidator(_runner_name)] = "direct"
+    workers: int | None = Field(default=None, ge=1)
+    """On the direct runner, every core when the input repays it."""
+    compress: Compression | None = None
+    shard_mb: float = Field(default=100, gt=0)
+    overwrite: bool = False
+    date: Day | None = None
+    """Fills `{date}`, `{date-1}` and `{date+1}` in paths, and sets the window to that day."""
+    since: Time | None = None
+    until: Time | None = None
+    attributes: list[str] = []
+    """Span attributes to copy onto rows."""
+    filter: Filter = Field(default_factory=Filter)
+    limits: Limits = Field(default_factory=Limits)
+    gates: Gates = Field(default_factory=Gates)
+    beam_options: list[str] = []
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        fields = self.__dict__
+        fields["to"] = list(dict.fromkeys(self.to))
+        if self.date:
+            midnight = datetime.combine(self.date, time(), UTC)
+            fields.update(since=self.since or midnight, until=self.until or midnight + timedelta(days=1))
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("since must be before until")
+        return self
+
+    def recorded(self) -> Json:
+        """The options as the manifest holds them. Beam's are left out: they may hold credentials."""
+        options = self.model_dump(mode="json", by_alias=True, exclude={"beam_options"})
+        options["filter"]["trace_ids"].sort()
+        return options
+
+
+def _overlay(base: Json, over: Json) -> Json:
+    return base | {
+        key: _overlay(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in over.items()
+    }
+
+
+def load_config(path: str | None, flags: Json) -> Config:
+    """Raises `UsageError`, naming each option that is wrong."""
+    try:
+        stored: Json = {}
+        if path:
+            with open(path, encoding="utf-8-sig") as file:
+                stored = tomllib.loads(file.read())
+        if isinstance(stored.get("beam_options"), list):  # Beam takes the last of a repeated option.
+            flags = flags | {"beam_options": stored["beam_options"] + flags.get("beam_options", [])}
+        return Config.model_validate(_overlay(stored, flags))
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, fault['loc'])) or 'options'}: {fault['msg']}" for fault in error.errors()]
+        raise UsageError("; ".join(faults) + (f" (in {path} or the flags)" if path else "")) from None
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read the config {path}: {error}") from None

@@ -1,0 +1,34 @@
+"""Whether a published run is good enough to leave unread."""
+
+from spanloom.errors import Reason
+from spanloom.jsonio import Json
+from spanloom_beam.config import Gates
+
+
+def failed_gates(manifest: Json, gates: Gates) -> list[dict[str, str]]:
+    """Each gate that fails, by its name in the config, with what was found."""
+    counts, reasons = manifest["counts"], manifest["rejected"]
+    failed = []
+
+    def check(gate: str, found: int, what: str, *, among: int | None = None) -> None:
+        limit = getattr(gates, gate)
+        if found > (limit if among is None else limit * among):
+            share = "" if among is None else f" of {among:,}"
+            failed.append({"gate": gate, "detail": f"{found:,}{share} {what}"})
+
+    check("max_damaged_files", counts["files_damaged"], "file(s) cut, changed or unreadable")
+    unreadable = counts["records_rejected"]
+    check("max_unreadable_records", unreadable, "records unreadable", among=unreadable + counts["spans_read"])
+    rejected = counts["traces_rejected"] - reasons.get(Reason.NO_MODEL_CALL, 0)
+    check(
+        "max_rejected_traces",
+        rejected,
+        "traces with a model call rejected",
+        among=rejected + counts["traces_converted"],
+    )
+    for name, lossy in manifest["rows_with_content_loss"].items():
+        check("max_content_loss", lossy, f"{name} rows lost content", among=manifest["rows"][name])
+    check("max_internal_errors", reasons.get(Reason.INTERNAL_ERROR, 0), "internal error(s)")
+    if counts["traces_converted"] < gates.min_traces:
+        failed.append({"gate": "min_traces", "detail": f"{counts['traces_converted']:,} traces converted"})
+    return failed

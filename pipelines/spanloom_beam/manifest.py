@@ -1,0 +1,49 @@
+"""`manifest.json`: writing it commits a run, and its `files` are the authority on what belongs to the run."""
+
+import re
+from typing import get_args
+
+from spanloom import jsonio
+from spanloom.jsonio import Json
+from spanloom_beam import storage
+from spanloom_beam.config import Format
+
+NAME = "manifest.json"
+FORMAT_VERSION = 1
+REJECTED = "rejected"
+FOLDERS = frozenset({*get_args(Format), REJECTED})
+"""The folders that a run may write."""
+WORK_PREFIX = "_spanloom-"
+WORK_FOLDER = re.compile(rf"{WORK_PREFIX}[0-9a-f]{{16}}")
+
+
+def is_own_file(path: object) -> bool:
+    """Whether a path, as a manifest lists it, is one that a run can have written. No other is ever deleted."""
+    folder, _, name = str(path).partition("/")
+    return folder in FOLDERS and name not in ("", ".", "..") and "/" not in name
+
+
+def read_manifest(folder: str) -> Json | None:
+    """A finished run's manifest; None if there is no such file.
+
+    Raises:
+        ValueError: The file is there, and is not the manifest of a run.
+    """
+    path = storage.join(folder, NAME)
+    if storage.find(path) is None:
+        return None
+    try:
+        manifest = jsonio.decode(storage.read(path))
+        if "counts" in manifest and all(is_own_file(entry["path"]) for entry in manifest["files"]):
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise ValueError(f"{path} was written by a newer spanloom")
+            return dict(manifest)
+    except (*jsonio.DECODE_ERRORS, TypeError, KeyError, RecursionError):
+        pass
+    raise ValueError(f"{path} is not the manifest of a spanloom run")
+
+
+def listed_files(manifest: Json | None, folder: str | None = None) -> list[str]:
+    """The paths of a run's files, or of those in one of its folders, relative to the run."""
+    paths = [entry["path"] for entry in manifest["files"]] if manifest else []
+    return [path for path in paths if folder is None or path.startswith(f"{folder}/")]

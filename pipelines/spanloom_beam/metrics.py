@@ -1,0 +1,23 @@
+"""Beam counters, for dashboards. Their names are a closed set; the manifest's totals do not depend on them."""
+
+from apache_beam.metrics import Metrics
+
+from spanloom_beam.batches import Tally
+
+NAMESPACE = "spanloom"
+
+
+def report(tally: Tally, *, losses_of: str) -> None:
+    """Count `<count>`, `rejected_<reason>` and `loss_<code>`.
+
+    Losses are those of one format, because Cloud Monitoring takes only 100 custom metrics.
+    """
+    for (section, *rest), amount in tally.items():
+        if not amount:
+            continue
+        if section == "counts":
+            Metrics.counter(NAMESPACE, rest[0]).inc(amount)
+        elif section == "rejected":
+            Metrics.counter(NAMESPACE, f"rejected_{rest[0]}").inc(amount)
+        elif section == "losses" and rest[0] == losses_of:
+            Metrics.counter(NAMESPACE, f"loss_{rest[1]}").inc(amount)
