@@ -137,6 +137,16 @@ def test_subagents_are_dropped_with_a_warning(warnings):
     assert source.to_chat().losses[Loss.SUBAGENT_DROPPED] == 2
 
 
+def test_a_carried_item_that_is_out_of_place_is_counted_and_left_out():
+    extra = {
+        "evaluatorq.responses_output_items": [{"type": "compaction"}, 7],
+        "evaluatorq.responses_result_items": [{"type": "reasoning"}],
+    }
+    converted = trajectory(agent("Hi.", extra=extra)).to_responses()
+    assert kinds(converted) == ["assistant"]
+    assert converted.losses[Loss.VALUE_INVALID] == 3
+
+
 def test_invented_ids_repeat_for_one_trace_and_differ_between_two_of_a_session():
     def ids(trace_id):
         converted = trajectory(agent("Hi."), session_id="s", extra={"trace_id": trace_id}).to_responses()

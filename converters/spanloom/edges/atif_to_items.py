@@ -5,7 +5,14 @@ from typing import Any
 from spanloom.edges import slots
 from spanloom.edges.content import arguments_text, marker, plain_text
 from spanloom.formats.atif import AtifContent, AtifObservationResult, AtifStep, AtifTrajectory
-from spanloom.formats.items import assistant_message, joined_output, output_text, refusal_part
+from spanloom.formats.items import (
+    assistant_message,
+    is_built_in_call,
+    is_output,
+    joined_output,
+    output_text,
+    refusal_part,
+)
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
@@ -58,10 +65,14 @@ def _input_message(role: str, content: AtifContent, losses: Losses) -> Json:
 
 
 def _carried(extra: Json, slot: str, losses: Losses) -> list[Json]:
-    """Copies of the raw items stored in a slot."""
+    """Copies of the raw items stored in a slot, less any that would be out of place there."""
     stored: Any = extra.get(slot, [])
     stored = stored if isinstance(stored, list) else [stored]
     items = [item.copy() for item in stored if isinstance(item, dict) and isinstance(item.get("type"), str)]
+    if slot == slots.OUTPUT_ITEMS:
+        items = [item for item in items if is_output(item) or is_built_in_call(item)]
+    elif slot in (slots.RESULT_ITEMS, slots.COMPACTION):
+        items = [item for item in items if not is_output(item)]
     losses.add(Loss.VALUE_INVALID, len(stored) - len(items))
     return items
 
@@ -110,7 +121,7 @@ def _add_output(items: list[Json], step: AtifStep, extra: Json, losses: Losses) 
 def _add_results(items: list[Json], results: list[AtifObservationResult], losses: Losses) -> None:
     """One output per call, then whatever is linked to no call, as user messages."""
     outputs: dict[str, Json] = {}
-    unlinked = []
+    unlinked, in_parts = [], []
     for result in results:
         call_id, content = result.source_call_id, result.content
         if call_id is None:
@@ -120,10 +131,17 @@ def _add_results(items: list[Json], results: list[AtifObservationResult], losses
             continue
         output = _input_parts(content, losses) if isinstance(content, list) else content or ""
         if call_id in outputs:
-            output = _as_parts(outputs[call_id]["output"]) + _as_parts(output)
-        if isinstance(output, list):
-            output = joined_output(output)
-        outputs[call_id] = {"type": "function_call_output", "call_id": call_id, "output": output}
+            item = outputs[call_id]
+            if isinstance(item["output"], str):
+                item["output"] = _as_parts(item["output"])
+                in_parts.append(item)
+            item["output"] += _as_parts(output)
+        else:
+            outputs[call_id] = {"type": "function_call_output", "call_id": call_id, "output": output}
+            if isinstance(output, list):
+                in_parts.append(outputs[call_id])
+    for item in in_parts:
+        item["output"] = joined_output(item["output"])
     items += outputs.values()
     items += unlinked
 

@@ -62,6 +62,7 @@ def _messages(items: list[Json], starts: Container[int] | None, skipped: set[int
     groups: list[list[Message]] = []  # A message, then the results of its calls.
     callers: dict[str, tuple[list[Message], str]] = {}
     turn: Json | None = None  # The fields of the assistant message that is still open.
+    pieces: dict[int, tuple[Json, list[str]]] = {}  # The texts of each message that has several.
     for position, item in enumerate(items):
         if position in skipped:
             continue
@@ -78,7 +79,7 @@ def _messages(items: list[Json], starts: Container[int] | None, skipped: set[int
                     groups.append([new_message(role="assistant", content=text)])
                     turn = groups[-1][0].__dict__
                 else:
-                    turn["content"] = "\n".join(filter(None, (turn["content"], text))) or None
+                    pieces.setdefault(id(turn), (turn, [turn["content"]]))[1].append(text)
                 continue
             turn = None
             if role == "developer":
@@ -119,6 +120,8 @@ def _messages(items: list[Json], starts: Container[int] | None, skipped: set[int
             losses.add(Loss.PART_DROPPED)
             if kind.endswith("_output"):
                 turn = None
+    for fields, texts in pieces.values():
+        fields["content"] = "\n".join(filter(None, texts)) or (None if fields["tool_calls"] else "")
     return [message for group in groups for message in group]
 
 
