@@ -9,7 +9,7 @@ from typing import NoReturn
 from spanloom_beam.failures import UsageError
 from spanloom_beam.terminal import plain
 
-COMMANDS = ("convert", "validate")
+COMMANDS = ("convert", "show", "validate")
 
 
 def main(argv: list[str] | None = None) -> int:
