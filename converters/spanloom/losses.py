@@ -94,6 +94,10 @@ BREAKS_TRANSCRIPT = frozenset({
 """The losses that make a row's status `incomplete`."""
 
 
+QUIET = frozenset({Loss.METADATA_DROPPED})
+"""Metadata that a format never holds is counted, but is not worth a warning."""
+
+
 class Losses(dict[Loss, int]):
     """How many times each kind of loss happened."""
 
@@ -132,8 +136,8 @@ class Losses(dict[Loss, int]):
 
 
 def warn(losses: Mapping[Loss, int], *, already: Iterable[Loss] = ()) -> None:
-    """Log one warning per kind. Metadata that a format never holds is counted but not worth a warning."""
-    fresh = losses.keys() - {Loss.METADATA_DROPPED, *already}
+    """Log one warning per kind."""
+    fresh = losses.keys() - {*QUIET, *already}
     if fresh:
         from loguru import logger  # A fifth of the package's import time, and clean conversions never need it.
 

@@ -1,6 +1,5 @@
 """OTel messages to ATIF steps. Results are linked to calls by id, never by position."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -35,8 +34,9 @@ from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.parts import result_parts
-from spanloom.spans.places import is_mask
+from spanloom.spans.places import MASKS
 
+_NEVER_NAN = frozenset({str, int, bool, type(None)})
 _SOURCES: dict[str, Literal["user", "system"]] = {"user": "user", "system": "system", "developer": "system"}
 
 
@@ -100,26 +100,22 @@ class StepWriter:
         self._open: dict[str | None, list[Issued]] = {}  # By recorded id: the calls of the last step that used it.
         self._agent_step: AtifStep | None = None
 
-    def write(self, messages: Iterable[OtelMessage], *, one_turn: bool = False, answerable: bool = True) -> None:
+    def write(self, messages: list[OtelMessage], *, one_turn: bool = False, answerable: bool = True) -> None:
         """`one_turn`: assistant messages in a row are items of one reply, even if each of them is text."""
         turn: list[OtelPart] | None = None
         for message in messages:
             role, parts = message.role, message.parts
-            if role == "assistant":
-                if turn is not None and not one_turn and _starts_over(turn, parts):
-                    self.agent_step(turn, answerable=answerable)
-                    turn = None
-                turn = parts if turn is None else turn + parts
-                continue
-            if turn is not None:
-                self.agent_step(turn, answerable=answerable)
+            if turn is not None and (role != "assistant" or (not one_turn and _starts_over(turn, parts))):
+                self.agent_step(turn, answerable)
                 turn = None
-            if len(parts) == 1 and type(part := parts[0]) is OtelToolCallResponsePart:
+            if role == "assistant":
+                turn = parts if turn is None else turn + parts
+            elif len(parts) == 1 and type(part := parts[0]) is OtelToolCallResponsePart:
                 self.answer(part)
             else:
                 self.input_step(role, parts)
         if turn is not None:
-            self.agent_step(turn, answerable=answerable)
+            self.agent_step(turn, answerable)
 
     def input_step(self, role: str, parts: list[OtelPart]) -> None:
         extra: Json | None = {slots.ORIGINAL_ROLE: role} if role == "developer" else None
@@ -136,7 +132,7 @@ class StepWriter:
         if role not in _SOURCES:
             self.losses.add(Loss.MESSAGE_INVALID)
             return
-        if is_mask(content):
+        if content in MASKS:
             self.losses.add(Loss.CONTENT_MISSING)
         self.steps.append(new_step(step_id=len(self.steps) + 1, source=_SOURCES[role], message=content, extra=extra))
 
@@ -159,19 +155,20 @@ class StepWriter:
         others = [_as_json(part) for part, content in read if content is None]
         return simplest([content for _, content in read if content is not None]), others
 
-    def agent_step(self, parts: list[OtelPart], *, answerable: bool = True) -> None:
+    def agent_step(self, parts: list[OtelPart], answerable: bool = True) -> None:
         """One step; or more, where a result or compaction among the parts closes the turn."""
-        said, thoughts, calls = [], [], []
-        for at, part in enumerate(parts):
+        said: list[OtelPart] = []
+        thoughts, calls = [], []
+        for part in parts:
             if type(part) is OtelToolCallPart:
                 calls.append(part)
             elif type(part) is OtelReasoningPart:
                 thoughts.append(part.content)
             elif type(part) is OtelToolCallResponsePart or type(part) is OtelCompactionPart:
-                self._write_divided(parts, answerable=answerable)
+                self._write_divided(parts, answerable)
                 return
             else:
-                said.append(parts[at])
+                said.append(part)
         extra: Json = {}
         content: AtifContent = ""
         if len(said) == 1 and type(only := said[0]) is OtelTextPart:
@@ -183,7 +180,7 @@ class StepWriter:
             spoken = {type(part) for part in said if getattr(part, "content", True)}
             if spoken == {OtelRefusalPart}:
                 extra[slots.REFUSAL] = True
-        if is_mask(content):
+        if content in MASKS:
             self.losses.add(Loss.CONTENT_MISSING)
         reasoning = None
         if thoughts:
@@ -201,65 +198,74 @@ class StepWriter:
         )
         self.steps.append(step)
         if calls:
-            step.__dict__["tool_calls"] = self._issue(calls, step, answerable=answerable)
+            step.__dict__["tool_calls"] = self._issue(calls, step, answerable)
 
-    def _write_divided(self, parts: list[OtelPart], *, answerable: bool) -> None:
+    def _write_divided(self, parts: list[OtelPart], answerable: bool) -> None:
         turn: list[OtelPart] = []
         for part in parts:
             if type(part) is not OtelToolCallResponsePart and type(part) is not OtelCompactionPart:
                 turn.append(part)
                 continue
             if turn:
-                self.agent_step(turn, answerable=answerable)
+                self.agent_step(turn, answerable)
             turn = []
             self._stands_alone(part)
         if turn:
-            self.agent_step(turn, answerable=answerable)
+            self.agent_step(turn, answerable)
 
-    def _issue(self, parts: list[OtelToolCallPart], step: AtifStep, *, answerable: bool) -> list[AtifToolCall]:
+    def _issue(self, parts: list[OtelToolCallPart], step: AtifStep, answerable: bool) -> list[AtifToolCall]:
         calls: list[AtifToolCall] = []
         by_id: dict[str | None, list[Issued]] = {}
         for part in parts:
-            call_id = recorded = part.id or None
+            members = part.__dict__
+            call_id = recorded = members["id"] or None
             if call_id is None or call_id in by_id:
                 self.losses.add(Loss.CALL_ID_INVENTED)
                 call_id = f"call_{make_id(self.seed, step.step_id, len(calls), length=24)}"
-            arguments = part.arguments
-            arguments = arguments if type(arguments) is str else _finite(arguments, self.losses)
-            calls.append(call := tool_call(call_id, part.name, arguments, self.losses))
-            by_id.setdefault(recorded, []).append(issued := Issued(call, step, recorded))
+            arguments = members["arguments"]
+            if type(arguments) is dict:
+                for value in arguments.values():
+                    if type(value) not in _NEVER_NAN:
+                        arguments = _finite(arguments, self.losses)
+                        break
+            calls.append(call := tool_call(call_id, members["name"], arguments, self.losses))
             if answerable:
-                self.issued.append(issued)
-        if answerable:
-            self._open.update(by_id)
+                self.issued.append(issued := Issued(call, step, recorded))
+                by_id.setdefault(recorded, []).append(issued)
+        self._open |= by_id
         return calls
 
-    def _caller(self, part: OtelToolCallResponsePart) -> Issued | None:
-        """The call that a result answers. One with no id can only be known by a name that one call has."""
-        if part.id:
-            calls = self._open.get(part.id)
-            while calls and len(calls) > 1 and calls[0].result:
-                del calls[0]
-            return calls[0] if calls else None
+    def _namesake(self, part: OtelToolCallResponsePart) -> Issued | None:
+        """A result with no id can only be known by a name that one unanswered call has."""
         name = getattr(part, "name", None)
         named = [each for each in self._open.get(None, [])[:64] if each.call.function_name == name and not each.result]
         return named[0] if len(named) == 1 else None
 
     def answer(self, part: OtelToolCallResponsePart, *, late: bool = False) -> None:
         """`late`: the result was found in rewritten history, and only counts for a call that has none."""
-        issued = self._caller(part)
+        members = part.__dict__
+        call_id, content = members["id"], members["response"]
+        if call_id and call_id in self._open:
+            calls = self._open[call_id]
+            while len(calls) > 1 and calls[0].result:  # Calls that share an id are answered in turn.
+                del calls[0]
+            issued: Issued | None = calls[0]
+        else:
+            issued = None if call_id else self._namesake(part)
         if late and (issued is None or issued.result):
             return
-        content = result_content(part.response, self.losses)
-        if is_mask(content):
+        if type(content) is not str:
+            content = result_content(content, self.losses)
+        if content in MASKS:
             self.losses.add(Loss.CONTENT_MISSING)
-        extra = {slots.STATUS: "error"} if "is_error" in (part.__pydantic_extra__ or ()) else None
+        extra = {slots.STATUS: "error"} if members["is_error"] else None
         if issued is None:
             self.losses.add(Loss.RESULT_ORPHANED)
-            self._orphan(content, (extra or {}) | {slots.ORPHAN_CALL_ID: part.id or None})
+            self._orphan(content, (extra or {}) | {slots.ORPHAN_CALL_ID: call_id or None})
         elif issued.result is None or issued.result.content != content:
             result = new_result(source_call_id=issued.call.tool_call_id, content=content, extra=extra)
-            issued.result = issued.result or result
+            if issued.result is None:
+                issued.result = result
             observe(issued.step, result)
 
     def _orphan(self, content: AtifContent, extra: Json) -> None:

@@ -1,7 +1,6 @@
 """OTel to ATIF: each reconstructed conversation as a trajectory, embedded in its parent's."""
 
 from collections import Counter
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -26,7 +25,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import Facts, facts_of
 from spanloom.spans.history import writable
-from spanloom.spans.tools import read_tools
+from spanloom.spans.tools import add_tools, read_tools
 from spanloom.spans.values import as_name
 from spanloom.threads.calls import Call, Prompt, prompt_texts, same_prompt
 from spanloom.threads.family import Conversation, reconstruct
@@ -50,10 +49,17 @@ class _Draft:
         self.by_tool_span: dict[str, Issued] = {}
 
 
-def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version: str = "unknown") -> AtifTrajectory:
-    """Raises `Rejected`, a `ValueError`, if the trace records no conversation."""
+def otel_to_atif(
+    trace: OtelTrace, *, agent_name: str = "unknown", agent_version: str = "unknown", described: bool = True
+) -> AtifTrajectory:
+    """Raises `Rejected`, a `ValueError`, if the trace records no conversation.
+
+    Args:
+        described: Whether steps get their call's model, usage and times. A caller bound for chat has no use for them.
+    """
     family = reconstruct(trace.spans)
-    trace_id, spans = trace.trace_id, {span.span_id: span for span in trace.spans}
+    trace_id = trace.trace_id
+    spans = family.survey.by_id if described or slots.CALL_ORDINAL in family.conversations[0].calls[0].facts else None
     drafts = {conversation: _Draft(conversation, trace_id) for conversation in family.conversations}
     main = drafts[family.conversations[0]]
     pools = {scope: ToolSpans(scope.tools) for scope in family.survey.scopes if scope.tools and scope.calls}
@@ -65,12 +71,13 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
         _claim_the_rest(drafts, pools)
     for draft in drafts.values():
         if draft is main or draft.writer.steps:
-            draft.trajectory = _trajectory(draft, trace, is_main=draft is main)
+            draft.trajectory = _trajectory(draft, family.survey.spans[0][0], trace_id, is_main=draft is main)
     if not main.writer.steps:
         raise Rejected(Reason.NO_MESSAGE_CONTENT, "None of the messages of the model calls could be read.")
     if len(drafts) > 1:
         _embed(drafts)
-    main.losses.extend(family.losses)
+    if family.losses:
+        main.losses.extend(family.losses)
     if trace.losses:
         written = slots.CALL_ORDINAL in main.conversation.calls[0].facts  # From a trajectory, whose losses it has.
         main.losses.cover({loss: count for loss, count in trace.losses.items() if written or loss in _TRACE_LOSSES})
@@ -94,7 +101,8 @@ def _new_prompt(call: Call, prompted: Call | None) -> Prompt:
     return [entry for entry, text in list(zip(call.prompt, texts, strict=True))[repeated:] if text not in known]
 
 
-def _write_steps(draft: _Draft, spans: dict[str, OtelSpan]) -> None:
+def _write_steps(draft: _Draft, spans: dict[str, OtelSpan] | None) -> None:
+    """Without `spans`, only a failed call is described."""
     writer, losses, steps = draft.writer, draft.losses, draft.writer.steps
     prompted: Call | None = None
     input_losses = Losses()
@@ -119,15 +127,16 @@ def _write_steps(draft: _Draft, spans: dict[str, OtelSpan]) -> None:
             losses.add(call.reply_gap, slots.CALL_ORDINAL not in call.facts)
         first, issued = len(steps), len(writer.issued)
         writer.write(call.reply, one_turn=True, answerable=not call.retried)
-        if len(steps) == first or steps[-1].source != "agent":
-            replied = [step for step in steps[first:] if step.source == "agent"]
-            if not replied:
-                writer.agent_step([])
-        else:
-            replied = steps[-1:]
-        describe((replied or steps)[-1], call, spans.get(call.span.parent_span_id or ""), losses)
-        for made in writer.issued[issued:]:
-            draft.made_by[made] = number
+        last = len(steps) - 1
+        while last >= first and steps[last].source != "agent":
+            last -= 1
+        if last < first:
+            writer.agent_step([])
+            last = -1
+        if spans is not None or call.failed or not call.reply:
+            describe(steps[last], call, (spans or {}).get(call.span.parent_span_id or ""), losses)
+        for at in range(issued, len(writer.issued)):
+            draft.made_by[writer.issued[at]] = number
     if input_losses:
         losses.extend(input_losses)
 
@@ -204,31 +213,36 @@ def _stand_in(draft: _Draft, span: OtelSpan, call_id: str) -> None:
 
 
 def _tool_definitions(calls: list[Call], losses: Losses) -> list[Json] | None:
-    tools: dict[Any, Json] = {}
+    tools: list[Json] = []
+    known: dict[str, Json] = {}
     previous = None
     for call in calls:
         recorded = call.facts.get("tools")
         if not recorded or recorded == previous:
             continue
-        previous, faults = recorded, Losses()
-        for tool in read_tools(recorded, faults):
-            name = tool["function"]["name"] if tool["type"] == "function" else repr(tool)
-            if tools.setdefault(name, tool) != tool:
-                faults.add(Loss.TOOL_REDEFINED)
+        faults = Losses()
+        offered = read_tools(recorded, faults)
+        if previous is None:
+            tools = offered
+        else:
+            add_tools(known, offered if known else tools + offered, faults)
+        previous = recorded
         if faults:
             losses.cover(faults)
-    return list(tools.values()) or None
+    return list(known.values()) if known else tools or None
 
 
 def _session_id(*sources: Facts) -> str | None:
-    for fact in ("conversation", "session"):
-        for facts in sources:
-            if fact in facts and (value := as_name(facts[fact])):
-                return value
-    return None
+    session = None
+    for facts in sources:
+        if "conversation" in facts and (conversation := as_name(facts["conversation"])):
+            return conversation
+        if session is None and "session" in facts:
+            session = as_name(facts["session"])
+    return session
 
 
-def _trajectory(draft: _Draft, trace: OtelTrace, *, is_main: bool) -> AtifTrajectory:
+def _trajectory(draft: _Draft, root: OtelSpan, trace_id: str, *, is_main: bool) -> AtifTrajectory:
     conversation, losses, steps = draft.conversation, draft.losses, draft.writer.steps
     first = conversation.calls[0]
     # A side call under an agent's span is not that agent.
@@ -241,11 +255,11 @@ def _trajectory(draft: _Draft, trace: OtelTrace, *, is_main: bool) -> AtifTrajec
     if slots.TRAJECTORY_EXTRA in about or slots.CALL_ORDINAL in first.facts:
         about = facts_of(first.agent) if first.agent else {}
         extra = carried(about, slots.TRAJECTORY_EXTRA, dict, losses) or {}
-    if is_main and (trace_id := trace.trace_id):
+    if is_main and trace_id:
         extra = extra | {slots.TRACE_ID: extra.get(slots.TRACE_ID, trace_id)}
     own_id = None if is_main else as_name(about.get(slots.SUBAGENT_TRAJECTORY_ID)) or make_id(draft.writer.seed)
     trajectory = new_trajectory(
-        session_id=_session_id(about, first.facts) or _session_id(*map(facts_of, trace.spans[:4])),
+        session_id=_session_id(about, first.facts, facts_of(root)),
         trajectory_id=own_id,
         agent=new_agent(
             name=name or "unknown",

@@ -2,6 +2,8 @@
 
 from typing import Any, TypeVar
 
+import orjson
+
 from spanloom import jsonio
 from spanloom.edges import slots
 from spanloom.formats.atif import AtifMetrics, AtifStep, new_metrics
@@ -38,16 +40,17 @@ def merge_carried(own: Json, facts: Facts, slot: str, losses: Losses) -> Json:
 
 
 def metrics_of(facts: Facts, losses: Losses) -> AtifMetrics | None:
-    prompt = as_count(facts.get("prompt_tokens"), losses)
-    completion = as_count(facts.get("completion_tokens"), losses)
+    prompt, completion = as_count(facts.get("prompt_tokens"), losses), as_count(facts.get("completion_tokens"), losses)
     cached = as_count(facts["cached_tokens"], losses) if "cached_tokens" in facts else None
     cost = facts.get("cost")
-    if type(cost) is not float or not 0 <= cost < 1e18:
+    if type(cost) is not float or not 0.0 <= cost < 1e18:
         cost = as_number(cost, losses)
     extra: Json | None = None
-    for name in (slots.REASONING_TOKENS, slots.CACHE_WRITE_TOKENS):
-        if name in facts and (count := as_count(facts[name], losses)) is not None:
-            extra = (extra or {}) | {name: count}
+    if "reasoning_tokens" in facts or "cache_write_tokens" in facts:
+        counts = {
+            name: as_count(facts.get(name), losses) for name in (slots.REASONING_TOKENS, slots.CACHE_WRITE_TOKENS)
+        }
+        extra = {name: count for name, count in counts.items() if count is not None} or None
     if prompt is None and completion is None and cached is None and cost is None and extra is None:
         return None
     return new_metrics(
@@ -59,23 +62,23 @@ def describe(step: AtifStep, call: Call, parent: OtelSpan | None, losses: Losses
     """Give an agent step the model, usage, times and outcome of its call."""
     fields, facts, span = step.__dict__, call.facts, call.span.__dict__
     ancestry = {"function_id": span["span_id"], "function_name": span["name"]}
-    if parent:
-        ancestry["parent_id"], ancestry["parent_name"] = parent.span_id, parent.name
+    if parent is not None:
+        ancestry["parent_id"], ancestry["parent_name"] = span["parent_span_id"], parent.name
     invocation: dict[str, Any] = {"status": "error" if call.failed else span["status"]}
     if start := span["start_time"]:
-        fields["timestamp"] = start.isoformat()
+        fields["timestamp"] = orjson.dumps(start)[1:-1].decode()  # As `isoformat` writes it, in a third of the time.
         invocation[slots.START_TIMESTAMP] = start.timestamp()
     if end := span["end_time"]:
         invocation[slots.END_TIMESTAMP] = end.timestamp()
     extra: Json = {slots.ANCESTRY: ancestry, slots.INVOCATION: invocation}
-    if reasons := call.finish_reasons():
-        extra[slots.FINISH_REASONS] = reasons
+    if call.finish_reasons:
+        extra[slots.FINISH_REASONS] = call.finish_reasons
     model, requested = as_name(facts.get("model")), as_name(facts.get("requested_model"))
     if model and requested and requested != model:
         extra[slots.REQUESTED_MODEL] = requested
     if facts.get("response_status") == "incomplete":
         extra[slots.STATUS] = "incomplete"
-    if not facts.keys().isdisjoint(_SETTINGS):
+    if "temperature" in facts or "top_p" in facts or "max_output_tokens" in facts:
         settings = {name: read(facts.get(name), losses) for name, read in _SETTINGS.items()}
         extra[slots.SETTINGS] = {name: value for name, value in settings.items() if value is not None}
     if call.failed:

@@ -6,7 +6,7 @@ from spanloom.formats.responses import ResponsesConversation
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
-_MEMBERS = (("name", str), ("description", str), ("parameters", dict), ("strict", bool))
+_MEMBERS = {"name": str, "description": str, "parameters": dict, "strict": bool}
 
 
 def function_of(tool: Json) -> Json | None:
@@ -16,7 +16,10 @@ def function_of(tool: Json) -> Json | None:
         if tool.get("type") not in ("function", None):
             return None
         inner = tool
-    function = {key: value for key, kind in _MEMBERS if type(value := inner.get(key)) is kind}
+    function = inner.copy()
+    for key in inner:
+        if type(inner[key]) is not _MEMBERS.get(key):
+            del function[key]
     return function if "name" in function else None
 
 

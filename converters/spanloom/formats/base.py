@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
 
-from spanloom.losses import Losses, warn
+from spanloom.losses import QUIET, Losses, warn
 
 P = ParamSpec("P")
 M = TypeVar("M", bound="Model")
@@ -79,15 +79,16 @@ class Document(Model):
         if private is None:
             private = {"losses": Losses()}
             _set_slot(self, "__pydantic_private__", private)
-        return cast(Losses, private["losses"])
+        losses: Losses = private["losses"]
+        return losses
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.__dict__ == other.__dict__
 
     def _logged(self, result: D) -> D:
         """Warn of the kinds of loss that `result` has and this document had not."""
-        if result.losses:
-            warn(result.losses, already=self.losses)
+        if (losses := result.losses) and losses.keys() != QUIET:
+            warn(losses, already=self.losses)
         return result
 
 

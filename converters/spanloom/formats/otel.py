@@ -52,6 +52,7 @@ class OtelToolCallResponsePart(OtelModel):
     type: Literal["tool_call_response"] = "tool_call_response"
     id: str | None = None
     response: Any
+    is_error: bool | None = None
 
 
 class OtelUriPart(OtelModel):
@@ -225,7 +226,9 @@ class OtelTrace(Document):
 
     def to_chat(self) -> ChatConversation:
         """Convert the main conversation through ATIF and Responses, losing what the three legs lose."""
-        return self.to_atif().to_chat()
+        from spanloom.edges.otel_to_atif import otel_to_atif
+
+        return self._logged(otel_to_atif(self, described=False)).to_chat()
 
     def to_otlp(self) -> dict[str, Any]:
         """One OTLP/JSON export request. Ids that OTLP cannot hold are hashed; the originals travel as attributes."""

@@ -4,7 +4,8 @@ Attributes are never flattened. One walk, guided by the table below, visits only
 """
 
 from copy import deepcopy
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from spanloom.edges import slots
 from spanloom.formats.otel import OtelSpan
@@ -105,41 +106,57 @@ _LISTS = (*SPELLINGS["tools"], *SPELLINGS["instructions"], *SPELLINGS["finish_re
 _INDEXED = tuple(f"{name}." for name in _LISTS if "." in name)
 """Lists that some tracers spread over keys such as `gen_ai.prompt.0.role`."""
 
-_Node = dict[str, tuple[str | None, bool, "_Node | None"]]
-"""A key, dotted or not, to: the fact that it holds, whether that is the winning spelling, and the keys below it."""
+
+class _Node(NamedTuple):
+    """The keys, dotted or not, that matter in one object."""
+
+    winners: dict[str, str]
+    """Those that hold a fact under its first spelling."""
+    branches: dict[str, Any]
+    """Those with a `_Node` of keys below them."""
+    others: dict[str, str]
+    """Those that hold a fact under another spelling, or that can be a branch too."""
 
 
-def _build(paths: dict[str, tuple[str, bool]]) -> _Node:
-    below: dict[str, dict[str, tuple[str, bool]]] = {}
+def _build(paths: dict[str, str], winning: set[str], prefix: str = "") -> _Node:
+    below: dict[str, dict[str, str]] = {}
     for path, fact in paths.items():
         for at, character in enumerate(path):
             if character == ".":
                 below.setdefault(path[:at], {})[path[at + 1 :]] = fact
-    node: _Node = {}
-    for key in paths | below:
-        name, wins = paths.get(key, (None, False))
-        node[key] = name, wins, _build(below[key]) if key in below else None
-    return node
+    winners = {key: fact for key, fact in paths.items() if prefix + key in winning and key not in below}
+    branches = {key: tuple(_build(inner, winning, f"{prefix}{key}.")) for key, inner in below.items()}
+    return _Node(winners, branches, {key: fact for key, fact in paths.items() if key not in winners})
 
 
-_ROOT = _build({name: (fact, name == names[0]) for fact, names in SPELLINGS.items() for name in names})
+_PATHS = {name: fact for fact, names in SPELLINGS.items() for name in names}
+_ROOT: Any = tuple(_build(_PATHS, {names[0] for names in SPELLINGS.values()}))
 
 
-def _collect(attributes: Json, node: _Node, facts: Facts) -> None:
-    for key in node if len(node) < len(attributes) and node is not _ROOT else attributes:
-        if key not in node:
-            if node is _ROOT and "." in key and key.startswith(_INDEXED):
+def read_facts(attributes: Json) -> Facts:
+    facts: Facts = {}
+    spare = []
+    pending = [(attributes, _ROOT)]
+    for members, (winners, branches, others) in pending:
+        for key in members:
+            if key in winners:
+                if (value := members[key]) is not None:
+                    facts[winners[key]] = value
+            elif key in branches:
+                value = members[key]
+                if type(value) is dict:
+                    pending.append((value, branches[key]))
+                if key in others:
+                    spare.append((others[key], value))
+            elif key in others:
+                spare.append((others[key], members[key]))
+            elif members is attributes and "." in key and key.startswith(_INDEXED):
                 facts["indexed"] = True
-            continue
-        value = attributes.get(key)
-        if value is None:
-            continue
-        fact, wins, below = node[key]
-        if below and type(value) is dict:
-            _collect(value, below, facts)
-        # Summaries write 0 and "" for what they do not know, so those never displace a value.
-        if fact and (fact not in facts or (value and (wins or not facts[fact]))):
+    for fact, value in spare:
+        # Summaries write 0 and "" for what they do not know, so any value displaces those.
+        if (value and not facts[fact]) if fact in facts else value is not None:
             facts[fact] = value
+    return facts
 
 
 def gather_indexed(attributes: Json) -> Json:
@@ -159,12 +176,6 @@ def gather_indexed(attributes: Json) -> Json:
             node = node[name]
         node.setdefault(path[-1], deepcopy(value) if type(value) is dict else value)
     return spread | gathered
-
-
-def read_facts(attributes: Json) -> Facts:
-    facts: Facts = {}
-    _collect(attributes, _ROOT, facts)
-    return facts
 
 
 def facts_of(span: OtelSpan) -> Facts:
@@ -187,21 +198,25 @@ def look_up(attributes: Any, name: str) -> Any:
         return None
     if name in attributes:
         return attributes[name]
-    splits = (at for at, character in enumerate(name) if character == ".")
-    found = (look_up(attributes.get(name[:at]), name[at + 1 :]) for at in splits)
+    found = (look_up(attributes.get(head), rest) for head, rest in _splits(name))
     return next((value for value in found if value is not None), None)
 
 
 def remove(attributes: Json, name: str) -> None:
     """Take one attribute out. Nested objects belong to the caller's input, so they are copied, not changed."""
-    if attributes.pop(name, None) is not None:
+    if name in attributes:
+        del attributes[name]
         return
-    head, _, rest = name.partition(".")
-    while rest:
-        if type(inner := attributes.get(head)) is dict:
-            attributes[head] = inner = inner.copy()
-            remove(inner, rest)
-            if not inner:
+    for head, rest in _splits(name):
+        if head in attributes and type(inner := attributes[head]) is dict:
+            if len(inner) == 1 and rest in inner:
                 del attributes[head]
-        step, _, rest = rest.partition(".")
-        head = f"{head}.{step}"
+            else:
+                attributes[head] = inner = inner.copy()
+                remove(inner, rest)
+
+
+@lru_cache(maxsize=256)
+def _splits(name: str) -> list[tuple[str, str]]:
+    """Each way to read a dotted name as a key and a name below it."""
+    return [(name[:at], name[at + 1 :]) for at, character in enumerate(name) if character == "."]

@@ -8,21 +8,10 @@ import orjson
 from spanloom import jsonio
 from spanloom.formats.otel import OtelMessage, OtelPart, new_text_part
 from spanloom.losses import Loss, Losses
-from spanloom.spans.attributes import INPUT_PLACES, OUTPUT_PLACES, Facts
-from spanloom.spans.messages import is_message, read_message
+from spanloom.spans.messages import is_message, read_messages
 from spanloom.spans.parts import looks_like_parts, read_parts
-from spanloom.spans.places import Found, find_entries, is_mask
-from spanloom.spans.values import listed, unboxed
-
-_LIST_PLACES = frozenset({
-    *("gen_ai.input.messages", "llm.input_messages", "span.events.input"),
-    *("gen_ai.output.messages", "llm.output_messages", "span.events.output"),
-})  # fmt: skip
-_ANY_PLACE = frozenset(INPUT_PLACES + OUTPUT_PLACES)
-
-
-def has_places(facts: Facts) -> bool:
-    return not _ANY_PLACE.isdisjoint(facts)
+from spanloom.spans.places import MASKS
+from spanloom.spans.values import as_list, listed, unboxed
 
 
 def writable(value: Any, losses: Losses) -> Any:
@@ -37,74 +26,56 @@ def writable(value: Any, losses: Losses) -> Any:
 class HistoryReader:
     """Reads the spans of one trace in time order. Messages that spans repeat are the same objects in each."""
 
-    __slots__ = ("_asked", "_entries", "_instructions", "_messages", "_text", "_text_entries")
+    __slots__ = ("_answer", "_answered", "_asked", "_history", "_instructions", "_text", "_text_entries")
 
     def __init__(self) -> None:
-        self._entries: list[Any] = []  # The last input, then its output, as recorded.
-        self._messages: list[OtelMessage] = []  # The same, parsed.
-        self._asked = 0  # How many of them are the input.
-        self._text, self._text_entries = "", list[Any]()  # The last input that was recorded as JSON text.
+        self._asked: list[Any] = []  # The last input and its output, as recorded.
+        self._answered: list[Any] = []
+        self._history: list[OtelMessage] = []  # The same, parsed.
+        self._answer: list[OtelMessage] = []
+        self._text = ""  # The last input that was recorded as JSON text, without its closing bracket.
+        self._text_entries: list[Any] = []
         self._instructions: tuple[Any, list[OtelPart]] = (None, [])
 
-    def find(self, facts: Facts, role: str, losses: Losses, *, bare: bool) -> tuple[str, Found] | None:
-        """The first place with whole messages; else the best of those that are damaged, bare or empty."""
-        best: tuple[tuple[bool, ...], str, Found, Losses] | None = None
-        for place in INPUT_PLACES if role == "user" else OUTPUT_PLACES:
-            if place not in facts:
-                continue
-            value, repairs = facts[place], Losses()
-            expected = place in _LIST_PLACES or (place.startswith("gen_ai.") and type(value) is dict and "0" in value)
-            if type(value) is str and role == "user":
-                found = self._in_text(value, repairs, expected=expected)
+    def whole_list(self, value: Any, *, is_input: bool = False) -> list[Any] | None:
+        """The entries of a value that is nothing but a sound list. Anything else takes a `search`."""
+        if type(value) is dict:
+            return as_list(value) if "0" in value and str(len(value) - 1) in value else None
+        if type(value) is not str:
+            return value if type(value) is list else None
+        stem = self._text
+        try:
+            if stem and is_input and value.startswith(stem) and value[len(stem) : len(stem) + 1] == ",":
+                entries = self._text_entries + jsonio.decode(f"[{value[len(stem) + 1 :]}")
             else:
-                found = find_entries(value, role, repairs, expected=expected)
-            if found is None or (found.bare and not bare and not expected):
-                continue
-            if found.entries and not (found.cut or found.missing or found.bare) and found.entries != [None]:
-                best = (), place, found, repairs
-                break
-            damaged = found.cut or found.missing
-            rank = (any(found.entries) and not found.bare, damaged, bool(found.entries))
-            if best is None or rank > best[0]:
-                best = rank, place, found, repairs
-        if best is None:
+                entries = jsonio.decode(value)
+        except jsonio.DECODE_ERRORS:
             return None
-        if best[3]:
-            losses.extend(best[3])
-        return best[1], best[2]
+        if type(entries) is not list:
+            return None
+        if is_input and entries and value[-1] == "]":
+            self._text, self._text_entries = value[:-1], entries
+        return entries
 
-    def _in_text(self, text: str, losses: Losses, *, expected: bool) -> Found | None:
-        stem, found = self._text, None
-        if stem and text.startswith(stem) and text[len(stem) : len(stem) + 1] == ",":
-            try:
-                found = Found(self._text_entries + jsonio.decode(f"[{text[len(stem) + 1 :]}"))
-            except jsonio.DECODE_ERRORS:
-                found = None
-        found = found or find_entries(text, "user", losses, expected=expected)
-        if found and found.entries and text[0] == "[" and text[-1] == "]" and not (found.cut or found.bare or losses):
-            self._text, self._text_entries = text[:-1], found.entries
-        return found
-
-    def read_input(self, found: Found, losses: Losses) -> list[OtelMessage]:
-        entries, known, asked = found.entries, self._entries, self._asked
-        shared = asked if asked and entries[:asked] == known[:asked] else 0
-        if shared and entries[asked : len(known)] == known[asked:]:
-            shared = len(known)
-        messages = self._messages[:shared] + _parse(entries[shared:], "user", losses, cut=found.cut)
-        if losses or found.cut:
-            self._entries, self._messages, self._asked = [], [], 0
-        elif len(entries) != asked or shared != asked:  # A copy of the last input keeps that call's output at hand.
-            self._entries, self._messages, self._asked = entries, messages, len(entries)
+    def read_input(self, entries: list[Any], losses: Losses) -> list[OtelMessage]:
+        shared, asked, messages = len(self._asked), self._asked, self._history
+        if not shared or entries[:shared] != asked:
+            shared, messages = 0, []
+        elif shared == len(entries):  # A copy of the last input keeps that call's output at hand.
+            return messages[:]
+        elif entries[shared : shared + len(self._answered)] == self._answered:
+            shared, messages = shared + len(self._answered), messages + self._answer
+        messages = messages + read_messages(writable(entries[shared:], losses), "user", losses)
+        # What had to be repaired or skipped is read again for each span, so that each counts it.
+        self._asked, self._history, self._answered, self._answer = [] if losses else entries, messages, [], []
         return messages
 
-    def read_output(self, found: Found, losses: Losses) -> list[OtelMessage]:
-        entries, asked = found.entries, self._asked
-        if len(self._entries) > asked and entries == self._entries[asked:]:
-            return self._messages[asked:]
-        before = dict(losses)
-        messages = _parse(entries, "assistant", losses, cut=found.cut)
-        if asked and losses == before and not found.cut and all(type(entry) is dict for entry in entries):
-            self._entries, self._messages = self._entries[:asked] + entries, self._messages[:asked] + messages
+    def read_output(self, entries: list[Any], losses: Losses) -> list[OtelMessage]:
+        if entries == self._answered:
+            return self._answer[:]
+        messages = read_messages(writable(entries, losses), "assistant", losses)
+        if not losses and entries and type(entries[0]) is dict:
+            self._answered, self._answer = entries, messages
         return messages
 
     def read_instructions(self, value: Any, losses: Losses) -> list[OtelPart] | None:
@@ -118,12 +89,10 @@ class HistoryReader:
         return self._instructions[1] or None
 
 
-def _parse(entries: list[Any], role: str, losses: Losses, *, cut: bool) -> list[OtelMessage]:
-    if cut and entries:  # What is wrong with the last entry is the cut, which is counted as such.
-        return _parse(entries[:-1], role, losses, cut=False) + _parse(entries[-1:], role, Losses(), cut=False)
-    return [
-        message for entry in writable(entries, losses) if (message := read_message(entry, role, losses)) is not None
-    ]
+def read_cut(entries: list[Any], role: str, losses: Losses) -> list[OtelMessage]:
+    """Entries that were cut short. What is wrong with the last of them is the cut, which is counted as such."""
+    entries = writable(entries, losses)
+    return read_messages(entries[:-1], role, losses) + read_messages(entries[-1:], role, Losses())
 
 
 def _instruction_parts(value: Any, losses: Losses) -> list[OtelPart]:
@@ -131,7 +100,7 @@ def _instruction_parts(value: Any, losses: Losses) -> list[OtelPart]:
     blocks: Iterable[Any]
     if type(value) is not str:
         blocks = listed(value)
-    elif is_mask(value):
+    elif value in MASKS:
         losses.add(Loss.CONTENT_MISSING)
         return []
     else:
@@ -146,6 +115,6 @@ def _instruction_parts(value: Any, losses: Losses) -> list[OtelPart]:
             return [new_text_part(content=value)] if value else []
     parts: list[OtelPart] = []
     for block in blocks:
-        message = read_message(block, "system", losses) if type(block) is dict and "role" in block else None
-        parts += message.parts if message else read_parts([block], losses)
+        messages = read_messages([block], "system", losses) if type(block) is dict and "role" in block else None
+        parts += messages[0].parts if messages else read_parts([block], losses)
     return parts

@@ -22,18 +22,21 @@ class Kind(StrEnum):
     UNKNOWN = "unknown"
 
 
+# Looking a member up on an enum class takes five times as long as looking up a global.
+CALL, TOOL, AGENT, JUDGE, GATEWAY, WRAPPER, OTHER, UNKNOWN = Kind
+
 _WORDS = {
     word: kind
     for kind, words in {
-        Kind.CALL: "chat chat_completion chat_completions responses completion text_completion generate_content llm",
-        Kind.TOOL: "tool execute_tool agent_tool_execution",
-        Kind.AGENT: "agent invoke_agent agent_execution subagent",
-        Kind.JUDGE: "evaluator evaluate evaluation_engine guardrail agent_action_review agent_execution_review "
+        CALL: "chat chat_completion chat_completions responses completion text_completion generate_content llm",
+        TOOL: "tool execute_tool agent_tool_execution",
+        AGENT: "agent invoke_agent agent_execution subagent",
+        JUDGE: "evaluator evaluate evaluation_engine guardrail agent_action_review agent_execution_review "
         "agent_execution_naming",
-        Kind.GATEWAY: "trace workflow_run deployment playground spreadsheet",
-        Kind.WRAPPER: "chain workflow invoke_workflow task event agent_thought retry fallback_selected auto_router "
+        GATEWAY: "trace workflow_run deployment playground spreadsheet",
+        WRAPPER: "chain workflow invoke_workflow task event agent_thought retry fallback_selected auto_router "
         "load_balancer cache_retrieval",
-        Kind.OTHER: "retrieval retriever query rerank reranker embedding embeddings file_retrieval prompt_snippet "
+        OTHER: "retrieval retriever query rerank reranker embedding embeddings file_retrieval prompt_snippet "
         "prompt_synthesize remote_config create_image create_image_edit create_image_variation speech transcription "
         "translation ocr moderation create_agent",
     }.items()
@@ -51,21 +54,21 @@ def _first_word(text: str) -> str:
 def _classify(span_type: str | None, operation: str | None) -> tuple[Kind, str | None]:
     word = _first_word(operation or "")
     by_type, by_operation = _WORDS.get(_first_word(span_type or "")), _WORDS.get(word)
-    if by_type is Kind.GATEWAY and by_operation in (Kind.JUDGE, Kind.AGENT, Kind.TOOL, Kind.OTHER):
+    if by_type is GATEWAY and by_operation in (JUDGE, AGENT, TOOL, OTHER):
         by_type = None  # Orq types the root of every trace `trace`, whatever it does.
     if by_operation:
         operation = "chat" if word.startswith("chat") else word
-    return by_type or by_operation or Kind.UNKNOWN, operation
+    return by_type or by_operation or UNKNOWN, operation
 
 
 def classify(span_type: str | None, operation: str | None, name: str, facts: Facts) -> tuple[Kind, str | None]:
     """A span's kind, and its operation without the model or tool name that may follow it."""
     kind, operation = _classify(span_type, operation)
-    if kind is Kind.UNKNOWN:
+    if kind is UNKNOWN:
         kind = _classify(as_name(facts.get("kind_hint")), as_name(facts.get("bare_type")))[0]
-    if kind is Kind.UNKNOWN:
+    if kind is UNKNOWN:
         if name.startswith(("invoke_agent", "subagent.")):
-            kind = Kind.AGENT
+            kind = AGENT
         elif name.startswith("execute_tool") or ("tool_name" in facts and "gen_ai.input.messages" not in facts):
-            kind = Kind.TOOL
+            kind = TOOL
     return kind, operation

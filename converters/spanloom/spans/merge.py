@@ -4,7 +4,7 @@ from typing import Any
 
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.spans.attributes import read_facts
+from spanloom.spans.attributes import INPUT_PLACES, OUTPUT_PLACES, Facts, read_facts, remove
 from spanloom.spans.values import as_status
 
 END_KEYS = ("ended_at", "end_time", "endTimeUnixNano", "end_time_unix_nano")
@@ -22,10 +22,24 @@ def _overlay(poorer: Json, richer: Json) -> Json:
     return merged
 
 
-def _failed(copy: Json) -> bool:
+def _facts(copy: Json) -> Facts:
     attributes = copy.get("attributes")
-    facts = read_facts(attributes) if type(attributes) is dict else {}
-    return "error" in (as_status(copy.get("status")), as_status(facts.get("status")))
+    return read_facts(attributes) if type(attributes) is dict else {}
+
+
+def _without_content_of(richer: Json, poorer: Json) -> Json:
+    """The poorer copy, less the messages that the richer has too, perhaps spelled differently."""
+    if type(poorer.get("attributes")) is not dict:
+        return poorer
+    attributes, facts = poorer["attributes"].copy(), _facts(richer)
+    for places in (INPUT_PLACES, OUTPUT_PLACES):
+        for place in places if any(map(facts.get, places)) else ():
+            remove(attributes, place)
+    return poorer | {"attributes": attributes}
+
+
+def _failed(copy: Json) -> bool:
+    return "error" in (as_status(copy.get("status")), as_status(_facts(copy).get("status")))
 
 
 def merge_copies(copies: list[Json], losses: Losses) -> Json:
@@ -41,5 +55,5 @@ def merge_copies(copies: list[Json], losses: Losses) -> Json:
     for copy in ranked[1:]:
         if copy != merged:
             losses.add(Loss.SPAN_MERGED)
-            merged = _overlay(merged, copy)
+            merged = _overlay(_without_content_of(copy, merged), copy)
     return merged | {"status": "error"} if len(ranked) > 1 and any(map(_failed, ranked)) else merged

@@ -8,6 +8,7 @@ from spanloom.formats.otel import (
     OtelMessage,
     OtelPart,
     OtelRefusalPart,
+    OtelTextPart,
     OtelToolCallResponsePart,
     new_otel_message,
     new_text_part,
@@ -40,6 +41,7 @@ _READ_FIELDS = frozenset({
     *("role", "type", "parts", "content", "contents", "text", "name", "finish_reason", "refusal"),
     *("tool_calls", "function_call", "tool_call_id", *_REASONING_FIELDS),
 })  # fmt: skip
+_CONTENT_FIELDS = _READ_FIELDS - {"role", "type", "name"}
 
 
 def _role(value: Any) -> str | None:
@@ -52,59 +54,72 @@ def is_message(raw: Any) -> bool:
     if type(raw) is not dict:
         return False
     if "role" in raw:
-        return len(raw) == 1 or not _READ_FIELDS.isdisjoint(raw.keys() - {"role", "type", "name"})
+        return len(raw) == 1 or not _CONTENT_FIELDS.isdisjoint(raw)
     kind = str(raw.get("type"))
     if kind in _ITEM_ROLES or kind.endswith("_call") or "parts" in raw:
         return True
     return (kind in ROLES and ("content" in raw or "data" in raw)) or is_message(raw.get("message"))
 
 
-def read_message(raw: Any, default_role: str, losses: Losses) -> OtelMessage | None:
-    """None, and a counted loss, if nothing in it can be read."""
-    role = raw.get("role") if type(raw) is dict else None
-    if type(role) is not str or role not in ROLES:
-        return _read_roleless(raw, default_role, losses)
-    return _read(raw, ROLES[role], losses)
+def read_messages(entries: list[Any], default_role: str, losses: Losses) -> list[OtelMessage]:
+    """The messages that can be read. Each of the others is a counted loss."""
+    messages = []
+    for raw in entries:
+        try:
+            role = ROLES[raw["role"]]
+        except (KeyError, TypeError):
+            messages += _read_roleless(raw, default_role, losses)
+        else:
+            messages.append(_read(raw, role, losses))
+    return messages
 
 
-def _read_roleless(raw: Any, default_role: str, losses: Losses) -> OtelMessage | None:
+def _read_roleless(raw: Any, default_role: str, losses: Losses) -> list[OtelMessage]:
     raw = unboxed(raw)
     if type(raw) is str:
         try:
             inner = jsonio.loads(raw, losses) if raw.startswith("{") else None
         except ValueError:
             inner = None
-        return read_message(inner if is_message(inner) else {"role": default_role, "content": raw}, "", losses)
+        return read_messages(
+            [inner if is_message(inner) else {"role": default_role, "content": raw}], default_role, losses
+        )
     if type(raw) is dict:
         kind = as_name(raw.get("type")) or ""
         role = _role(raw.get("role")) or ROLES.get(kind if kind not in _ITEM_ROLES else "")
         for key in _WRAPPERS:
             if type(inner := raw.get(key)) is dict and "content" not in raw and kind not in READERS:
                 reason = {"finish_reason": raw["finish_reason"]} if raw.get("finish_reason") else {}
-                return read_message(inner | reason, role or default_role, losses)
+                return read_messages([inner | reason], role or default_role, losses)
         if not role and kind and kind != "message":
             role = _ITEM_ROLES.get(kind) or (default_role if kind in READERS else "assistant")
             parts = read_parts([raw], losses)
-            return new_otel_message(role=role, parts=parts) if parts else None
-        if role or not _READ_FIELDS.isdisjoint(raw.keys() - {"type", "name"}):
-            return _read(raw, role or ("tool" if "tool_call_id" in raw else default_role), losses)
+            return [new_otel_message(role=role, parts=parts)] if parts else []
+        if role or not _CONTENT_FIELDS.isdisjoint(raw):
+            return [_read(raw, role or ("tool" if "tool_call_id" in raw else default_role), losses)]
     losses.add(Loss.MESSAGE_INVALID)
-    return None
+    return []
 
 
 def _read(raw: Json, role: str, losses: Losses) -> OtelMessage:
-    recorded = raw.get("parts")
-    if recorded is not None:
+    read = 2  # How many of the message's members are accounted for. Most messages have no others.
+    if "parts" in raw and (recorded := raw["parts"]) is not None:
         parts = read_parts(recorded if type(recorded) is list else listed(unboxed(recorded)), losses)
-        if role == "tool" and not (parts and type(parts[0]) is OtelToolCallResponsePart):
-            parts = parts if _holds_result(parts) else [read_result(raw | {"response": recorded or ""})]
+        if role == "tool" and not (parts and type(parts[0]) is OtelToolCallResponsePart) and not _holds_result(parts):
+            parts = [read_result(raw | {"response": recorded or ""})]
     elif role == "tool":
-        parts = _tool_content(raw, losses)
-    elif type(content := raw.get("content")) is str:
+        parts = [read_result(raw)] if type(raw.get("content")) is str else _tool_content(raw, losses)
+        read += "tool_call_id" in raw
+    elif "content" not in raw:
+        parts, read = _content(raw.get("contents", raw.get("text")), losses), 1
+    elif type(content := raw["content"]) is str:
         parts = [new_text_part(content=content)]
     else:
-        parts = _content(raw.get("contents", raw.get("text")) if content is None else content, losses)
-    if len(raw) == 2 and (recorded is not None or "content" in raw):
+        parts = [] if content is None else _content(content, losses)
+    if "tool_calls" in raw:
+        parts += _calls(raw["tool_calls"], parts, losses)
+        read += 1
+    if len(raw) == read and "role" in raw:
         return new_otel_message(role=role, parts=parts)
     if role != "tool":
         parts = _with_fields(raw, parts, losses)
@@ -123,15 +138,14 @@ def _holds_result(parts: list[OtelPart]) -> bool:
 
 def _tool_content(raw: Json, losses: Losses) -> list[OtelPart]:
     content = raw.get("content")
-    if type(content) is not str:
-        blocks = as_list(content)
-        if blocks and all(type(block) is dict and str(block.get("type")) in RESULT_TYPES for block in blocks):
-            return read_parts(blocks, losses)
-        if "contents" in raw:
-            texts = [getattr(part, "content", "") for part in _content(raw["contents"], losses)]
-            raw = raw | {"content": "\n".join(map(str, texts))}
-        elif type(content) is dict and "_value" in content:
-            raw = raw | {"content": unboxed(content)}
+    blocks = as_list(content)
+    if blocks and all(type(block) is dict and str(block.get("type")) in RESULT_TYPES for block in blocks):
+        return read_parts(blocks, losses)
+    if "contents" in raw:
+        texts = [getattr(part, "content", "") for part in _content(raw["contents"], losses)]
+        raw = raw | {"content": "\n".join(map(str, texts))}
+    elif type(content) is dict and "_value" in content:
+        raw = raw | {"content": unboxed(content)}
     return [read_result(raw)]
 
 
@@ -149,20 +163,23 @@ def _all_typed(content: Any) -> bool:
     return type(content) is list and all(type(raw) is str or (type(raw) is dict and "type" in raw) for raw in content)
 
 
+def _calls(recorded: Any, parts: list[OtelPart], losses: Losses) -> list[OtelPart]:
+    """The calls under `tool_calls`, less any that the content holds too."""
+    if type(recorded) is str and recorded:
+        try:
+            recorded = jsonio.loads(recorded, losses)
+        except ValueError:
+            recorded = [None]
+    calls = read_parts(as_list(recorded) or listed(recorded or None), losses, read_call)
+    if not parts or (len(parts) == 1 and type(parts[0]) is OtelTextPart):
+        return calls
+    held = {getattr(part, "id", None) for part in parts} - {None}
+    return [call for call in calls if getattr(call, "id", None) not in held]
+
+
 def _with_fields(raw: Json, parts: list[OtelPart], losses: Losses) -> list[OtelPart]:
-    """Add what chat-completions keeps beside `content`."""
-    if calls := raw.get("tool_calls"):
-        if type(calls) is str:
-            try:
-                calls = jsonio.loads(calls, losses)
-            except ValueError:
-                calls = [None]
-        held = {getattr(part, "id", None) for part in parts} - {None} if len(parts) > 1 else ()
-        read = read_parts(listed(calls), losses, read_call)
-        parts += [call for call in read if getattr(call, "id", None) not in held] if held else read
-        if len(raw) == 3 and "content" in raw:
-            return parts
-    elif type(call := raw.get("function_call")) is dict:
+    """Add the rest of what chat-completions keeps beside `content`."""
+    if type(call := raw.get("function_call")) is dict and not raw.get("tool_calls"):
         parts += read_parts([call], losses, read_call)
     if type(refusal := raw.get("refusal")) is str and refusal:
         parts.append(OtelRefusalPart(content=refusal))

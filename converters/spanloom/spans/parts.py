@@ -66,35 +66,37 @@ def _refusal(raw: Json) -> OtelPart | None:
 
 def read_call(raw: Json) -> OtelPart | None:
     """A tool call, flat or with its name and arguments under `function`."""
-    if type(wrapped := raw.get("tool_call")) is dict:
-        raw = wrapped
-    inner = raw.get("function") or raw.get("custom")
+    if "tool_call" in raw and type(raw["tool_call"]) is dict:
+        raw = raw["tool_call"]
+    inner = raw["function"] if "function" in raw else raw.get("custom")
     if type(inner) is not dict:
         inner = raw
-    name = as_name(inner.get("name") or _first(inner, "tool_name", "toolName"))
+    name = inner.get("name") or _first(inner, "tool_name", "toolName")
+    if type(name) is not str and not (name := as_name(name)):
+        return None
     arguments = inner.get("arguments")
     if arguments is None:
         arguments = _first(inner, "input", "args")
     elif type(arguments) is dict and "_value" in arguments:
         arguments = unboxed(arguments)
-    call_id = raw.get("call_id") or raw.get("id") or _first(raw, "tool_call_id", "toolCallId", "toolUseId")
-    return new_call_part(id=as_name(call_id), name=name, arguments=arguments) if name else None
+    call_id = raw.get("call_id") or raw.get("id") or _first(raw, "tool_call_id", "toolCallId", "toolUseId") or None
+    return new_call_part(id=call_id if type(call_id) is str else as_name(call_id), name=name, arguments=arguments)
 
 
 def read_result(raw: Json) -> OtelPart:
     """A tool result: a part, a Responses item, or a whole chat message."""
-    response = ""
-    for key in ("response", "content", "output", "result"):
-        if key in raw:
-            response = raw[key]
-            if response is not None:
-                break
-    call_id = raw.get("tool_call_id") or _first(raw, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
-    part = new_response_part(id=as_name(call_id), response=response)
-    if not call_id or "is_error" in raw or "status" in raw:
-        failed = raw.get("is_error") is True or raw.get("status") == "error"
-        with_extras(part, {key: value for key, value in (("name", raw.get("name")), ("is_error", failed)) if value})
-    return part
+    response = raw["response"] if "response" in raw else raw.get("content")
+    if response is None:
+        response = _first(raw, "content", "output", "result")
+        if response is None and raw.keys().isdisjoint(("response", "content", "output", "result")):
+            response = ""
+    call_id = raw["id"] if len(raw) == 3 and "response" in raw and "id" in raw else raw.get("tool_call_id")
+    call_id = call_id or _first(raw, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id") or None
+    part = new_response_part(id=call_id if type(call_id) is str else as_name(call_id), response=response)
+    failed = len(raw) > 3 and (raw.get("is_error") is True or raw.get("status") == "error")
+    if failed:
+        part.__dict__["is_error"] = True
+    return part if call_id or "name" not in raw else with_extras(part, {"name": raw["name"]})
 
 
 def _media(modality: str) -> Reader:
@@ -177,11 +179,15 @@ def _read(raw: Any) -> OtelPart | None:
     return (_reasoning if raw.get("thought") is True else _text)(raw)
 
 
-def read_parts(raws: list[Any], losses: Losses, read: Callable[[Any], OtelPart | None] = _read) -> list[OtelPart]:
-    """The parts that can be read. A bad one costs only itself."""
+def read_parts(raws: list[Any], losses: Losses, read: Reader | None = None) -> list[OtelPart]:
+    """The parts that can be read, by their types unless `read` is given. A bad one costs only itself."""
     parts = []
     for raw in raws:
-        part = read(raw) if type(raw) is dict else _read(raw)
+        try:
+            reader = read if read and type(raw) is dict else READERS[raw["type"]]
+        except (KeyError, TypeError):
+            reader = _read
+        part = reader(raw)
         if part is None:
             losses.add(Loss.PART_INVALID)
         else:

@@ -8,13 +8,18 @@ from typing import Any
 from spanloom import jsonio
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
+from spanloom.spans.attributes import INPUT_PLACES, OUTPUT_PLACES, Facts
 from spanloom.spans.messages import is_message
 from spanloom.spans.values import as_list, unboxed
 
+_LIST_PLACES = frozenset({
+    *("gen_ai.input.messages", "llm.input_messages", "span.events.input"),
+    *("gen_ai.output.messages", "llm.output_messages", "span.events.output"),
+})  # fmt: skip
 _INPUT_KEYS = ("messages", "message", "input", "contents", "items", "prompt")
 _OUTPUT_KEYS = ("messages", "choices", "candidates", "message", "output", "items", "completion", "content")
 _JSON_START = re.compile(r'\s*(\[\s*(\{|$)|\{\s*("|$))')
-_MASKS = ("[REDACTED]", "[MASKED]", "__REDACTED__")
+MASKS = ("[REDACTED]", "[MASKED]", "__REDACTED__")
 
 
 @dataclass(slots=True)
@@ -32,8 +37,26 @@ class Found:
     """Not shaped like messages, so it counts only on a model call that has nothing better."""
 
 
-def is_mask(text: Any) -> bool:
-    return text in _MASKS
+def search(facts: Facts, role: str, losses: Losses, *, bare: bool) -> tuple[str, Found] | None:
+    """The first place with whole messages; else the best of those that are damaged, bare or empty."""
+    places = INPUT_PLACES if role == "user" else OUTPUT_PLACES
+    best: tuple[tuple[bool, ...], str, Found, Losses] | None = None
+    for place in filter(facts.__contains__, places):
+        value, repairs = facts[place], Losses()
+        expected = place in _LIST_PLACES or (type(value) is dict and "0" in value and place.startswith("gen_ai."))
+        found = find_entries(value, role, repairs, expected=expected)
+        if found is None or (found.bare and not bare and not expected):
+            continue
+        damaged = found.cut or found.missing
+        if not (damaged or found.bare) and any(found.entries):
+            best = (), place, found, repairs
+            break
+        rank = (any(found.entries) and not found.bare, damaged, bool(found.entries))
+        if best is None or rank > best[0]:
+            best = rank, place, found, repairs
+    if best and best[3]:
+        losses.extend(best[3])
+    return best and best[1:3]
 
 
 def find_entries(value: Any, role: str, losses: Losses, *, expected: bool) -> Found | None:
@@ -49,7 +72,7 @@ def find_entries(value: Any, role: str, losses: Losses, *, expected: bool) -> Fo
     elif type(value) is dict:
         if "role" in value and is_message(value):
             return Found([value])
-        if value.keys() == {"count"}:
+        if "count" in value and len(value) == 1:
             return Found([], missing=bool(value["count"]))
         if found := _in_body(value, role, losses):
             return found
@@ -87,7 +110,7 @@ def _in_body(body: Json, role: str, losses: Losses) -> Found | None:
 def _in_text(text: str, role: str, losses: Losses, *, expected: bool) -> Found | None:
     if not text:
         return None
-    if is_mask(text):
+    if text in MASKS:
         return Found([], missing=True)
     if not text.lstrip().startswith(("[", "{", '"')):
         return _bare(text, role)

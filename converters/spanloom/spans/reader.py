@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from operator import itemgetter
 from typing import Any
 
 from spanloom import jsonio
@@ -12,13 +11,22 @@ from spanloom.formats.otel import NEVER, OtelSpan, OtelTrace, SpanStatus, new_sp
 from spanloom.ids import content_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.spans.attributes import SPELLINGS, Facts, gather_indexed, read_facts, remember_facts, remove
+from spanloom.spans.attributes import (
+    INPUT_PLACES,
+    OUTPUT_PLACES,
+    SPELLINGS,
+    Facts,
+    gather_indexed,
+    read_facts,
+    remember_facts,
+    remove,
+)
 from spanloom.spans.events import add_event_facts
-from spanloom.spans.history import HistoryReader, has_places
-from spanloom.spans.kinds import Kind, classify
+from spanloom.spans.history import HistoryReader, read_cut
+from spanloom.spans.kinds import CALL, GATEWAY, JUDGE, OTHER, TOOL, classify
 from spanloom.spans.layouts import plain_span, span_id_of, trace_id_of
 from spanloom.spans.merge import merge_copies
-from spanloom.spans.places import Found
+from spanloom.spans.places import Found, search
 from spanloom.spans.values import as_name, as_number, as_status, as_time
 
 REPAIRS = "spanloom.repairs"
@@ -35,7 +43,9 @@ _SUMMARY_USAGE = {
 }
 _DURATIONS = (("duration_ms", 1e-3), ("duration_ns", 1e-9), ("duration", 1e-3))
 _TRUE = (True, "true")
-_WITHOUT_MESSAGES = (Kind.TOOL, Kind.OTHER, Kind.JUDGE)
+_INPUT, _OUTPUT = INPUT_PLACES[0], OUTPUT_PLACES[0]
+_PLACES = frozenset(INPUT_PLACES + OUTPUT_PLACES)
+_FLAGS = frozenset({"input_cut", "input_masked", "output_masked", slots.INPUT_LOSSES, slots.OUTPUT_LOSSES})
 
 
 def read_trace(raws: Iterable[Json], *, trace_id: str = "") -> OtelTrace:
@@ -43,21 +53,21 @@ def read_trace(raws: Iterable[Json], *, trace_id: str = "") -> OtelTrace:
     losses = Losses()
     by_id: dict[str, Json] = {}
     copies: dict[str, list[Json]] = {}
-    trace_ids = []
+    trace_ids = set()
     for position, raw in enumerate(raws):
         if not isinstance(raw, dict):
             raise ValueError(f"span {position} is a {type(raw).__name__}, not a dict")
         raw = plain_span(raw)
-        trace_ids.append(trace_id_of(raw) or "")
+        trace_ids.add(own if type(own := raw.get("trace_id")) is str and own else trace_id_of(raw) or "")
         span_id = span_id_of(raw) or content_id(raw, length=16)
         if span_id in by_id:
             copies.setdefault(span_id, [by_id[span_id]]).append(raw)
         by_id[span_id] = raw
-    trace_id = only_trace_id(trace_ids) or trace_id
+    trace_id = as_name(only_trace_id(trace_ids)) or trace_id
     for span_id, group in copies.items():
         by_id[span_id] = merge_copies(group, losses)
-    timed = [(start_of(raw, losses) or NEVER, span_id, raw) for span_id, raw in by_id.items()]
-    timed.sort(key=itemgetter(0, 1))
+    # Span ids differ, so the sort never has to compare two raw spans.
+    timed = sorted([(start_of(raw, losses) or NEVER, span_id, raw) for span_id, raw in by_id.items()])
     history = HistoryReader()
     spans = [_read_span(raw, trace_id, span_id, start, history, losses) for start, span_id, raw in timed]
     return with_losses(new_trace(spans=spans), losses)
@@ -83,35 +93,36 @@ def _end_of(raw: Json, start: datetime | None, facts: Facts, losses: Losses) -> 
 def _status_of(raw: Json, facts: Facts) -> SpanStatus:
     """Any error signal beats an OK."""
     recorded = raw.get("status")
-    status = as_status(recorded)
-    other = as_status(facts["status"]) if facts.get("status", "OK") != "OK" else "ok" if "status" in facts else status
-    if "http_status" in facts or "status_code" in raw:
-        for code in (facts.get("http_status"), raw.get("status_code")):
-            if as_status(code) == "error" or (as_number(code, Losses()) or 0) >= 400:
-                other = "error"
-    if facts.get("error_type") or raw.get("failed") in _TRUE or facts.get("response_status") == "failed":
-        other = "error"
-    if status != "error" and other != "error":
-        return other if status == "unset" else status
+    status = "ok" if recorded == "ok" else as_status(recorded)
+    if "status" in facts and status != "error":
+        other = "ok" if facts["status"] == "OK" else as_status(facts["status"])
+        status = status if other == "unset" else other
+    signalled = "error_type" in facts or "http_status" in facts or "response_status" in facts
+    if not (status == "error" or signalled or "status_code" in raw or "failed" in raw):
+        return status
+    codes = (facts.get("http_status"), raw.get("status_code"))
+    if not (
+        status == "error"
+        or facts.get("error_type")
+        or facts.get("response_status") == "failed"
+        or raw.get("failed") in _TRUE
+        or any(as_status(code) == "error" or (as_number(code, Losses()) or 0) >= 400 for code in codes)
+    ):
+        return status
     if type(recorded) is dict and recorded.get("message"):
         facts.setdefault("error_message", recorded["message"])
     return "error"
 
 
-def _attributes_of(raw: Json, losses: Losses) -> tuple[Json, Facts]:
-    attributes = raw.get("attributes")
-    if type(attributes) is str and attributes:
+def _parsed_attributes(recorded: Any, losses: Losses) -> Json:
+    """Attributes that were not recorded as an object: JSON text, perhaps cut short, or nothing."""
+    if type(recorded) is str and recorded:
         try:
-            attributes = jsonio.loads(attributes, losses)
+            recorded = jsonio.loads(recorded, losses)
         except ValueError as error:
-            attributes = jsonio.salvage(attributes, error)
+            recorded = jsonio.salvage(recorded, error)
             losses.add(Loss.CONTENT_MISSING)
-    attributes = attributes.copy() if type(attributes) is dict else {}
-    facts = read_facts(attributes)
-    if "indexed" in facts:
-        attributes = gather_indexed(attributes)
-        facts = read_facts(attributes) | {"indexed": True}
-    return attributes, facts
+    return recorded if type(recorded) is dict else {}
 
 
 def _keep(fact: str, value: Any, attributes: Json, facts: Facts) -> None:
@@ -122,10 +133,10 @@ def _keep(fact: str, value: Any, attributes: Json, facts: Facts) -> None:
 
 def _keep_summary(raw: Json, attributes: Json, facts: Facts) -> None:
     if type(usage := raw.get("usage")) is dict:
-        for key, value in usage.items():
-            if value and key in _SUMMARY_USAGE and not facts.get(fact := _SUMMARY_USAGE[key]):
-                _keep(fact, value, attributes, facts)
-    if "cost" not in facts or not facts["cost"]:
+        for key in usage:
+            if usage[key] and key in _SUMMARY_USAGE and not facts.get(fact := _SUMMARY_USAGE[key]):
+                _keep(fact, usage[key], attributes, facts)
+    if not facts.get("cost"):
         cost = raw.get("cost")
         _keep("cost", cost.get("total") if type(cost) is dict else cost or raw.get("total_cost"), attributes, facts)
     if "model" in raw:
@@ -136,8 +147,14 @@ def _read_span(
     raw: Json, trace_id: str, span_id: str, start: datetime | None, history: HistoryReader, trace_losses: Losses
 ) -> OtelSpan:
     start = None if start is NEVER else start
-    answered = Losses(raw[REPAIRS]) if isinstance(raw.get(REPAIRS), Losses) else Losses()
-    attributes, facts = _attributes_of(raw, answered)
+    answered = Losses(raw[REPAIRS]) if REPAIRS in raw and isinstance(raw[REPAIRS], Losses) else Losses()
+    attributes = raw.get("attributes")
+    attributes = attributes.copy() if type(attributes) is dict else _parsed_attributes(attributes, answered)
+    facts = read_facts(attributes)
+    if "indexed" in facts:
+        attributes = gather_indexed(attributes)
+        capped = (raw.get("dropped_attributes_count") or raw.get("droppedAttributesCount")) not in (None, 0, "0")
+        facts = read_facts(attributes) | ({"input_cut": True} if capped else {})
     name = as_name(raw.get("name")) or ""
     span_type = as_name(raw.get("type") or facts.get("span_type"))
     kind, operation = classify(span_type, as_name(facts.get("operation") or raw.get("operation")), name, facts)
@@ -149,8 +166,8 @@ def _read_span(
     if "input" in raw or "output" in raw:
         _keep("span.input", raw.get("input"), attributes, facts)
         _keep("span.output", raw.get("output"), attributes, facts)
-    if events := raw.get("events") or raw.get("span_events"):
-        add_event_facts(events, facts, failed=status == "error")
+    if "events" in raw or "span_events" in raw:
+        add_event_facts(raw.get("events") or raw.get("span_events"), facts, failed=status == "error")
     span = new_span(
         trace_id=trace_id,
         span_id=span_id,
@@ -165,34 +182,31 @@ def _read_span(
         attributes=attributes,
     )
     remember_facts(span, facts)
-    if kind not in _WITHOUT_MESSAGES:
-        if "attributes" not in raw:
-            facts["summary"] = True
-        _keep_summary(raw, attributes, facts)
-        if has_places(facts):
-            capped = "indexed" in facts and (raw.get("dropped_attributes_count") or raw.get("droppedAttributesCount"))
-            _read_messages(span.__dict__, facts, history, answered, capped=capped not in (None, False, "0"))
+    if "attributes" not in raw:
+        facts["summary"] = True
+    if kind is not TOOL and kind is not OTHER and kind is not JUDGE:
+        holds_messages = "gen_ai.input.messages" in facts or not _PLACES.isdisjoint(facts)
+        if holds_messages or kind is CALL:
+            _keep_summary(raw, attributes, facts)
+        if holds_messages and (asked := _read_messages(span.__dict__, facts, history, answered)):
+            span.__dict__["input_losses"] = dict(asked)
+            trace_losses.cover(asked)
     if answered:
         span.__dict__["output_losses"] = dict(answered)
         trace_losses.cover(answered)
-    if span.input_losses:
-        trace_losses.cover(span.input_losses)
     return span
 
 
-def _read_messages(fields: Json, facts: Facts, history: HistoryReader, answered: Losses, *, capped: bool) -> None:
+def _read_messages(fields: Json, facts: Facts, history: HistoryReader, answered: Losses) -> Losses:
+    """Fill the span's messages, and return the losses of its input."""
     attributes, asked = fields["attributes"], Losses()
-    bare = facts["kind"] is Kind.CALL or (
-        facts["kind"] is Kind.GATEWAY and fields["operation"] in ("chat", "responses")
-    )
-    if best := history.find(facts, "user", asked, bare=bare):
-        place, found = best
-        fields["input_messages"] = history.read_input(found, asked)
-        remove(attributes, place)
-        if found.cut or capped or facts.get("input_cut") in _TRUE:
-            asked.add(Loss.INPUT_CUT)
-        if found.missing or facts.get("input_masked") in _TRUE:
-            asked.add(Loss.CONTENT_MISSING)
+    if (entries := history.whole_list(facts.get(_INPUT), is_input=True)) and entries[0]:
+        fields["input_messages"] = history.read_input(entries, asked)
+        remove(attributes, _INPUT)
+    elif found := _search(fields, facts, "user", asked):
+        entries = found.entries
+        fields["input_messages"] = read_cut(entries, "user", asked) if found.cut else history.read_input(entries, asked)
+        asked.add(Loss.INPUT_CUT, found.cut)
         if body := found.body:
             _keep("instructions", body.get("instructions") or body.get("system"), attributes, facts)
             _keep("tools", body.get("tools"), attributes, facts)
@@ -200,21 +214,40 @@ def _read_messages(fields: Json, facts: Facts, history: HistoryReader, answered:
         fields["system_instructions"] = history.read_instructions(facts["instructions"], asked)
         for spelling in SPELLINGS["instructions"]:
             remove(attributes, spelling)
-    if best := history.find(facts, "assistant", answered, bare=bare):
-        place, found = best
-        fields["output_messages"] = history.read_output(found, answered)
-        remove(attributes, place)
-        if found.cut:
-            answered.add(Loss.ANSWER_CUT)
-        if found.missing or facts.get("output_masked") in _TRUE:
-            answered.add(Loss.CONTENT_MISSING)
+    if (entries := history.whole_list(facts.get(_OUTPUT))) and entries[0]:
+        fields["output_messages"] = history.read_output(entries, answered)
+        remove(attributes, _OUTPUT)
+    elif found := _search(fields, facts, "assistant", answered):
+        entries, cut = found.entries, found.cut
+        fields["output_messages"] = (
+            read_cut(entries, "assistant", answered) if cut else history.read_output(entries, answered)
+        )
+        answered.add(Loss.ANSWER_CUT, cut)
         if found.body:
             _keep_outcome(found, found.body, fields, facts)
-    if slots.INPUT_LOSSES in facts or slots.OUTPUT_LOSSES in facts:
-        asked.cover(Losses.from_entries(facts.get(slots.INPUT_LOSSES, [])))
-        answered.cover(Losses.from_entries(facts.get(slots.OUTPUT_LOSSES, [])))
-    if asked:
-        fields["input_losses"] = dict(asked)
+    if not _FLAGS.isdisjoint(facts):
+        asked.cover({Loss.INPUT_CUT: 1} if facts.get("input_cut") in _TRUE else {})
+        for losses, masked, carried in (
+            (asked, "input_masked", slots.INPUT_LOSSES),
+            (answered, "output_masked", slots.OUTPUT_LOSSES),
+        ):
+            losses.cover({Loss.CONTENT_MISSING: 1} if facts.get(masked) in _TRUE else {})
+            losses.cover(Losses.from_entries(facts.get(carried, [])))
+    return asked
+
+
+def _search(fields: Json, facts: Facts, role: str, losses: Losses) -> Found | None:
+    """Look for messages in every other place and wrapping. Bare text counts only on what is known to be a call."""
+    kind = facts["kind"]
+    best = search(
+        facts, role, losses, bare=kind is CALL or (kind is GATEWAY and fields["operation"] in ("chat", "responses"))
+    )
+    if best is None:
+        return None
+    remove(fields["attributes"], best[0])
+    if best[1].missing:
+        losses.add(Loss.CONTENT_MISSING)
+    return best[1]
 
 
 def _keep_outcome(found: Found, body: Json, fields: Json, facts: Facts) -> None:

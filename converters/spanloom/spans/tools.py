@@ -1,6 +1,9 @@
 """Tool definitions as spans record them, in the spelling that ATIF and chat use."""
 
+from functools import lru_cache
 from typing import Any
+
+import orjson
 
 from spanloom import jsonio
 from spanloom.edges.tools import function_of
@@ -14,6 +17,7 @@ _SCHEMA_LISTS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
 _SCHEMA_MAPS = frozenset({"properties", "$defs", "definitions"})
 _SCHEMAS = frozenset({"items", "additionalProperties", "not"})
 _KEYWORDS = _VALUE_LISTS | _SCHEMA_LISTS | _SCHEMA_MAPS | _SCHEMAS
+_CACHED_BYTES = 100_000
 _PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema")
 
 
@@ -57,6 +61,35 @@ def _with_lists(schema: Any, losses: Losses) -> Any:
 
 
 def read_tools(value: Any, losses: Losses) -> list[Json]:
+    """Each name once. A night has few distinct sets of tools, so each set is read once and then only copied."""
+    try:
+        recorded = value if type(value) is str else orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        recorded = None
+    if recorded is None or len(recorded) > _CACHED_BYTES:
+        return _read(value, losses)
+    tools, faults = _read_once(recorded)
+    if faults:
+        losses.extend(faults)
+    copies: list[Json] = jsonio.decode(tools)
+    return copies
+
+
+@lru_cache(maxsize=256)
+def _read_once(recorded: bytes | str) -> tuple[bytes, Losses]:
+    losses = Losses()
+    return jsonio.dumps(_read(recorded if isinstance(recorded, str) else jsonio.decode(recorded), losses)), losses
+
+
+def add_tools(known: dict[str, Json], tools: list[Json], losses: Losses) -> None:
+    """The first definition of a name wins."""
+    for tool in tools:
+        name = tool["function"]["name"] if tool["type"] == "function" else repr(tool)
+        if known.setdefault(name, tool) != tool:
+            losses.add(Loss.TOOL_REDEFINED)
+
+
+def _read(value: Any, losses: Losses) -> list[Json]:
     value = unboxed(value)
     stored = type(value) is not str  # Text comes back from the store as it went in.
     tools = []
@@ -82,4 +115,6 @@ def read_tools(value: Any, losses: Losses) -> list[Json]:
         if stored and "parameters" in function:
             function["parameters"] = _with_lists(function["parameters"], losses)
         tools.append({"type": "function", "function": function})
-    return tools
+    known: dict[str, Json] = {}
+    add_tools(known, tools, losses)
+    return list(known.values())

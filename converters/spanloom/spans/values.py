@@ -10,6 +10,7 @@ from spanloom.jsonio import repair
 from spanloom.losses import Loss, Losses
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_from_iso = datetime.fromisoformat
 _INDEXES = [str(index) for index in range(1024)]
 _BOXES = ("_value", "string")
 _STATUSES: dict[str, SpanStatus] = {
@@ -24,20 +25,20 @@ def as_list(value: Any) -> list[Any] | None:
         return value
     if type(value) is not dict or not value:
         return None
-    keys = list(value)
+    if len(value) == 1 and "0" in value:
+        return [value["0"]]
+    keys = [*value]
     if keys == _INDEXES[: len(keys)]:
-        return list(value.values())
-    if all(str(key).isdecimal() and len(str(key)) < 10 for key in keys):
+        return [*value.values()]
+    if str(keys[0]).isdecimal() and all(str(key).isdecimal() and len(str(key)) < 10 for key in keys):
         return [value[key] for key in sorted(keys, key=int)]
     return None
 
 
 def listed(value: Any) -> list[Any]:
     """As `as_list`, but a lone value is a list of one: Orq's store unwraps those."""
-    if value is None or value == {}:
-        return []
     items = as_list(value)
-    return [value] if items is None else items
+    return items if items is not None else [] if value is None or value == {} else [value]
 
 
 def unboxed(value: Any) -> Any:
@@ -50,6 +51,8 @@ def as_name(value: Any) -> str | None:
     """An id or a name: non-empty text. An integer is read as its digits."""
     if type(value) is str:
         return (value if value.isascii() else repair(value, Losses())) or None
+    if value is None:
+        return None
     if type(value) is dict and (inner := unboxed(value)) is not value:
         return as_name(inner)
     return str(value) if type(value) is int else None
@@ -91,8 +94,8 @@ def as_status(value: Any) -> SpanStatus:
 def as_time(value: Any, losses: Losses, *, nanoseconds: bool = False) -> datetime | None:
     """A time in UTC, from ISO 8601 or from seconds to nanoseconds since the epoch. Zero means unset."""
     try:
-        if type(value) is str and value[4:5] == "-":
-            time = datetime.fromisoformat(value.removesuffix(" UTC"))
+        if type(value) is str and "-" in value:
+            time = _from_iso(value if value[-1] != "C" else value.removesuffix(" UTC"))
             if time.tzinfo is not UTC:
                 time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
             return time if time > _EPOCH else None

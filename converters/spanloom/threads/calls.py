@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from spanloom.formats.otel import NEVER, OtelCompactionPart, OtelMessage, OtelPart, OtelSpan
+from spanloom.formats.otel import NEVER, OtelCompactionPart, OtelMessage, OtelPart, OtelSpan, OtelTextPart
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import Facts
 from spanloom.spans.values import as_count, as_name, listed
@@ -22,7 +22,19 @@ class Call:
     """One model call. `fresh`, `retried` and `late` say what it adds to its thread, once it has been aligned."""
 
     __slots__ = (
-        *("span", "facts", "agent", "parent_id", "start", "end", "failed", "prompt", "history", "reply"),
+        *(
+            "span",
+            "facts",
+            "agent",
+            "parent_id",
+            "start",
+            "end",
+            "failed",
+            "finish_reasons",
+            "prompt",
+            "history",
+            "reply",
+        ),
         *("input_gap", "reply_gap", "input_losses", "losses", "rank", "pieces", "reply_pieces"),
         *("before", "at", "recognised", "fresh", "late", "retried", "replays"),
     )
@@ -46,16 +58,21 @@ class Call:
         self.retried = self.replays = False
         self.late: Sequence[OtelMessage] = ()
         self.input_losses = Losses(fields["input_losses"]) if fields["input_losses"] else None
-        self.losses = Losses(fields["output_losses"] or ())
+        self.losses = Losses(fields["output_losses"]) if fields["output_losses"] else Losses()
 
         messages: list[OtelMessage] | None = fields["input_messages"]
-        self.prompt: Prompt = [("system", fields["system_instructions"])] if fields["system_instructions"] else []
+        prompt: Prompt = [("system", fields["system_instructions"])] if fields["system_instructions"] else []
         opening = 0
         for message in messages or ():
-            if message.role not in ("system", "developer") or OtelCompactionPart in map(type, message.parts):
+            role = message.role
+            if role != "system" and role != "developer":
                 break
-            self.prompt.append((message.role, message.parts))
+            parts = message.parts
+            if (len(parts) != 1 or type(parts[0]) is not OtelTextPart) and OtelCompactionPart in map(type, parts):
+                break
+            prompt.append((role, parts))
             opening += 1
+        self.prompt = prompt
         self.history: list[OtelMessage] = messages[opening:] if messages else []
         self.fresh = self.history
         self.input_gap = Loss.CONTENT_MISSING if messages is None else None
@@ -69,8 +86,8 @@ class Call:
         self.reply_gap = Loss.CONTENT_MISSING if reply is None else None
         if self.losses:
             self.reply_gap = _take_gap(self.losses, Loss.ANSWER_CUT, empty=not self.reply) or self.reply_gap
-        self.failed: bool = fields["status"] == "error" or bool(fields["error_type"])
-        self.failed = self.failed or "error" in self.finish_reasons()
+        self.finish_reasons = self._finish_reasons()
+        self.failed: bool = fields["status"] == "error" or "error" in self.finish_reasons or bool(fields["error_type"])
 
     def _keep_own_reply(self, asked: list[OtelMessage]) -> None:
         if (as_count(self.facts.get("choices"), self.losses) or 1) > 1:
@@ -83,10 +100,12 @@ class Call:
                     self.reply = self.reply[len(echoed) :]
                     break
 
-    def finish_reasons(self) -> list[str]:
+    def _finish_reasons(self) -> list[str]:
         recorded = self.facts.get("finish_reasons")
         if type(recorded) is list and len(recorded) == 1 and type(recorded[0]) is str and recorded[0].isascii():
             return recorded[:]
+        if recorded is None and len(self.reply) == 1:
+            return [reason] if (reason := self.reply[0].finish_reason) else []
         if type(recorded) is str:
             recorded = [reason.strip("\"' ") for reason in recorded.strip("[]()").split(",")]
         if reasons := [name for reason in listed(recorded) if (name := as_name(reason))]:

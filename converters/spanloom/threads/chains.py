@@ -20,7 +20,9 @@ _OPEN_THREADS = 8
 
 def threads_of(calls: list[Call], cutter: Cutter, copies: list[Call], losses: Losses) -> list[Thread]:
     """Aligned threads, in order of their first calls. Calls that turn out to be copies are added to `copies`."""
-    numbered = all(type(call.facts.get(slots.CALL_ORDINAL)) is int for call in calls)
+    numbered = slots.CALL_ORDINAL in calls[0].facts and all(
+        type(call.facts.get(slots.CALL_ORDINAL)) is int for call in calls
+    )
     calls = sorted(
         calls, key=(lambda call: (call.facts[slots.CALL_ORDINAL], *call.order())) if numbered else Call.order
     )
@@ -70,8 +72,12 @@ def _is_one_run(calls: list[Call], cutter: Cutter, *, numbered: bool) -> bool:
                 return False
             stop = asked
         call.fresh = history[stop:]
-        if not numbered and (before.reply_gap or before.came_to_nothing or TEXT in [new.role for new in call.fresh]):
-            return False
+        if not numbered:
+            if before.reply_gap or before.failed or not before.reply:
+                return False
+            for message in call.fresh:
+                if message.role == TEXT:
+                    return False
         before = call
     return True
 

@@ -1,11 +1,10 @@
 """Spans that record a model call a second time: gateway mirrors, summaries and nested SDK spans."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
 
 from spanloom.formats.otel import NEVER
 from spanloom.losses import Loss
-from spanloom.spans.kinds import Kind
+from spanloom.spans.kinds import CALL, GATEWAY, WRAPPER, Kind
 from spanloom.threads.calls import Call, differ, same_prompt
 from spanloom.threads.pieces import Cutter, agrees, keys
 
@@ -13,13 +12,8 @@ USAGE = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tok
 _ABOUT = ("model", "requested_model", "tools", "agent", "conversation", "session")
 
 
-class Candidate(NamedTuple):
-    """A span that is, or may stand for, a model call."""
-
-    call: Call
-    kind: Kind
-    outer: int | None
-    """The position of the nearest candidate above it, short of any tool or judge span."""
+Candidate = tuple[Call, Kind, int | None]
+"""A span that is, or may stand for, a model call; and the position of the nearest one above it, short of any tool."""
 
 
 def _same_input(one: Call, other: Call, cutter: Cutter) -> bool:
@@ -80,9 +74,9 @@ def _complete(inner: Call, outer: Call, cutter: Cutter, *, alone: bool) -> None:
         del inner.pieces
 
 
-def _resolve(candidate: Candidate, below: list[Call], cutter: Cutter) -> bool:
+def _resolve(outer: Call, kind: Kind, below: list[Call], cutter: Cutter) -> bool:
     """Whether the candidate is only a copy of the calls nearest below it, which then take what they lack from it."""
-    outer, is_call = candidate.call, candidate.kind is Kind.CALL
+    is_call = kind is CALL
     if is_call:
         below = [inner for inner in below if _repeats(outer, inner, cutter)]
     if not below:
@@ -100,16 +94,15 @@ def _resolve(candidate: Candidate, below: list[Call], cutter: Cutter) -> bool:
     return True
 
 
-def _may_stand_in(candidate: Candidate, real: dict[Hashable, Call] | None, cutter: Cutter) -> bool:
+def _may_stand_in(call: Call, kind: Kind, real: dict[Hashable, Call] | None, cutter: Cutter) -> bool:
     """Whether a wrapper with no model call below it is the only record of one. `real` is None if the trace has none."""
-    call = candidate.call
     if not call.reply:
-        return candidate.kind is Kind.GATEWAY and bool(call.history) and call.span.operation in ("chat", "responses")
+        return kind is GATEWAY and bool(call.history) and call.span.operation in ("chat", "responses")
     if real is None:
         return True
     cutter.prepare(call)
     twin = real.get(call.reply_pieces[-1].key)
-    return candidate.kind is not Kind.WRAPPER and (twin is None or twin.start > call.end or twin.end < call.start)
+    return kind is not WRAPPER and (twin is None or twin.start > call.end or twin.end < call.start)
 
 
 def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
@@ -118,27 +111,27 @@ def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
     copies: list[Call] = []
     replies: dict[Hashable, Call] | None = None
     for position in range(len(candidates) - 1, -1, -1):
-        candidate = candidates[position]
+        call, kind, outer = candidates[position]
         nearest = below.pop(position, [])
-        if len(nearest) > 1 and candidate.call.reply and all(inner.is_blank for inner in nearest):
+        if len(nearest) > 1 and call.reply and all(inner.is_blank for inner in nearest):
             copies += nearest  # Only the summary of these calls has any content.
             keep = True
         else:
-            keep = not (nearest and _resolve(candidate, nearest, cutter))
-        if keep and candidate.kind is not Kind.CALL:
+            keep = not (nearest and _resolve(call, kind, nearest, cutter))
+        if keep and kind is not CALL:
             if replies is None:
-                replies = _replies([other.call for other in candidates if other.kind is Kind.CALL], cutter)
-            keep = bool(nearest) or _may_stand_in(candidate, replies or None, cutter)
+                replies = _replies([other[0] for other in candidates if other[1] is CALL], cutter)
+            keep = bool(nearest) or _may_stand_in(call, kind, replies or None, cutter)
         if keep:
-            nearest = [candidate.call]
+            nearest = [call]
         else:
-            copies.append(candidate.call)
-        if candidate.outer is not None and nearest:
-            siblings = below.setdefault(candidate.outer, nearest)
+            copies.append(call)
+        if outer is not None and nearest:
+            siblings = below.setdefault(outer, nearest)
             if siblings is not nearest:
                 fewer, more = sorted((siblings, nearest), key=len)
                 more += fewer
-                below[candidate.outer] = more
+                below[outer] = more
     return copies
 
 
