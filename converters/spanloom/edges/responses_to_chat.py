@@ -46,7 +46,8 @@ def atif_to_chat(trajectory: AtifTrajectory) -> ChatConversation:
     """ATIF through Responses items to chat, without building the `Response` objects that chat has no use for."""
     losses = Losses(trajectory.losses)
     items, produced = atif_to_items(trajectory, losses)
-    starts, skipped = set(), set[int]()
+    starts = set()
+    skipped: set[int] = set()
     for step, start, stop in produced:
         starts.add(start)
         if (extra := step.extra) and has_failed(extra) and was_retried(trajectory.steps, step):

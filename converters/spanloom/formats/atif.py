@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from spanloom import jsonio
+from spanloom import edges, jsonio
 from spanloom.formats.base import Document, Model, builder, with_losses
 from spanloom.losses import Losses, warn
 
@@ -259,25 +259,20 @@ class AtifTrajectory(Document, AtifModel):
 
         Lost: subagents, cost, token ids, logprobs, audio and local images (as markers), and assistant media.
         """
-        from spanloom.edges.atif_to_responses import atif_to_responses, count_subagents
-
-        return self._logged(count_subagents(self, atif_to_responses(self)))
+        return self._logged(
+            edges.atif_to_responses.count_subagents(self, edges.atif_to_responses.atif_to_responses(self))
+        )
 
     def to_chat(self) -> ChatConversation:
         """Convert through Responses, losing what both legs lose."""
-        from spanloom.edges.atif_to_responses import count_subagents
-        from spanloom.edges.responses_to_chat import atif_to_chat
-
-        return self._logged(count_subagents(self, atif_to_chat(self)))
+        return self._logged(edges.atif_to_responses.count_subagents(self, edges.responses_to_chat.atif_to_chat(self)))
 
     def to_otel(self) -> OtelTrace:
         """Convert to one trace: a root `invoke_agent` span with `chat` and `execute_tool` children.
 
         Lost: results with no call id, subagents that are not embedded, token ids and logprobs.
         """
-        from spanloom.edges.atif_to_otel import atif_to_otel
-
-        return self._logged(atif_to_otel(self))
+        return self._logged(edges.atif_to_otel.atif_to_otel(self))
 
 
 def _holds_audio(content: AtifContent | None) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from spanloom import edges
 from spanloom.formats.base import Document, Model, builder
 from spanloom.losses import Loss, warn
 
@@ -212,9 +213,7 @@ class OtelTrace(Document):
         Raises:
             ValueError: No span records a model call with messages.
         """
-        from spanloom.edges.otel_to_atif import otel_to_atif
-
-        trajectory = otel_to_atif(self, agent_name=agent_name, agent_version=agent_version)
+        trajectory = edges.otel_to_atif.otel_to_atif(self, agent_name=agent_name, agent_version=agent_version)
         if not trajectory.subagent_trajectories:
             return self._logged(trajectory)
         warn(trajectory.all_losses(), already=self.losses)
@@ -226,15 +225,12 @@ class OtelTrace(Document):
 
     def to_chat(self) -> ChatConversation:
         """Convert the main conversation through ATIF and Responses, losing what the three legs lose."""
-        from spanloom.edges.otel_to_atif import otel_to_atif
-
-        return self._logged(otel_to_atif(self, described=False)).to_chat()
+        return self._logged(edges.otel_to_atif.otel_to_atif(self, described=False)).to_chat()
 
     def to_otlp(self) -> dict[str, Any]:
         """One OTLP/JSON export request. Ids that OTLP cannot hold are hashed; the originals travel as attributes."""
-        from spanloom.edges.otel_to_otlp import otel_to_otlp
 
-        return otel_to_otlp(self)
+        return edges.otel_to_otlp.otel_to_otlp(self)
 
 
 def only_trace_id(trace_ids: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from spanloom import edges
 from spanloom.formats.base import Document, Model, builder
 from spanloom.losses import warn
 
@@ -123,9 +124,7 @@ class ResponsesConversation(Document):
 
         Lost: reasoning, retried attempts, items that chat has no message for, and each call's model and usage.
         """
-        from spanloom.edges.responses_to_chat import responses_to_chat
-
-        return self._logged(responses_to_chat(self))
+        return self._logged(edges.responses_to_chat.responses_to_chat(self))
 
     def to_atif(
         self, *, agent_name: str = "unknown", agent_version: str = "unknown", session_id: str | None = None
@@ -134,10 +133,10 @@ class ResponsesConversation(Document):
 
         Lost: encrypted reasoning, non-text assistant parts, files (as markers), and unknown item types.
         """
-        from spanloom.edges.responses_to_atif import responses_to_atif
-
         return self._logged(
-            responses_to_atif(self, agent_name=agent_name, agent_version=agent_version, session_id=session_id)
+            edges.responses_to_atif.responses_to_atif(
+                self, agent_name=agent_name, agent_version=agent_version, session_id=session_id
+            )
         )
 
     def to_otel(self, *, agent_name: str = "unknown", agent_version: str = "unknown") -> OtelTrace:
