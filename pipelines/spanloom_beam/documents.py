@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from spanloom import jsonio
-from spanloom.atif_reader import MAX_SIZE, follow_atif, probe_atif, upgrade_atif
+from spanloom.atif_reader import MAX_SIZE, follow_atif, parse_atif, probe_atif, upgrade_atif
 from spanloom.edges import slots
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.atif import AtifTrajectory
@@ -90,6 +90,9 @@ def read_trajectory_file(content: Content, split: Split) -> tuple[str, bytes, di
         return loaded[path]
 
     trajectory, absorbed = follow_atif(split.file.path, root=split.root or ".", load=load)
+    if Loss.DOCUMENT_CUT in trajectory.losses and (cut := parse_atif(loaded[split.file.path]).cut):
+        detail = f"The document is cut at byte {cut.at}. What precedes the cut was read."
+        content.fault = content.fault or Rejected(Reason.FILE_CUT, detail)
     for each in trajectory.walk():
         if each.losses:
             extra = each.extra or {}
