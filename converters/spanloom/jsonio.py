@@ -93,8 +93,10 @@ def canonical(value: Any) -> bytes:
 
 def nests_deeper(data: bytes, limit: int) -> bool:
     """Whether JSON text nests more than `limit` levels, found without parsing it."""
+    if 2 * len(data) - len(data.replace(b"{", b"")) - len(data.replace(b"[", b"")) <= limit:
+        return False  # Too few brackets. `replace` finds them with memchr, several times faster than `count`.
     brackets = data.translate(_SQUARE, _NOT_BRACKETS)
-    for peeled in range(0, limit, 4):  # Nearly every text is cleared here, by a bound on its depth.
+    for peeled in range(0, limit, 4):  # Nearly every other text is cleared here, by a bound on its depth.
         if peeled + brackets.count(b"[") <= limit:
             return False
         for _ in range(4):

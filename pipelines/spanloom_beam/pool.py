@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 _executor: ProcessPoolExecutor | None = None
 _depth = 0
+_early: deque[tuple[tuple[Any, ...], Future[list[Any]]]] = deque()
 
 
 def available_cores() -> int:
@@ -69,6 +71,7 @@ def local_workers(count: int) -> Iterator[None]:
         yield
     finally:
         _executor = None
+        _early.clear()
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
         executor.shutdown(wait=False, cancel_futures=True)
@@ -76,6 +79,13 @@ def local_workers(count: int) -> Iterator[None]:
 
 def _run(work: Callable[..., Iterable[T]], *arguments: Any) -> list[T]:
     return list(work(*arguments))
+
+
+def start_early(work: Callable[..., Iterable[Any]], calls: Iterable[tuple[Any, ...]]) -> None:
+    """Give the workers something to do while Beam is imported. `Offload` finds these calls begun, in this order."""
+    if _executor:
+        with _alive():
+            _early.extend(((work, *call), _executor.submit(_run, work, *call)) for call in islice(calls, 16 * _depth))
 
 
 class Offload(Generic[T]):
@@ -91,7 +101,8 @@ class Offload(Generic[T]):
             yield from self._work(*arguments)
             return
         with _alive():
-            self._pending.append(_executor.submit(_run, self._work, *arguments))
+            begun = _early and _early[0][0] == (self._work, *arguments)
+            self._pending.append(_early.popleft()[1] if begun else _executor.submit(_run, self._work, *arguments))
         yield from self.drain(keep=_depth)
 
     def drain(self, *, keep: int = 0) -> Iterator[T]:

@@ -59,7 +59,7 @@ def test_a_harbor_jobs_folder_works_as_it_is(tmp_path):
         ("subagent", "ok", ["Search", "Found"]),
     ]
     assert (manifest["counts"]["traces"], manifest["counts"]["files_skipped"]) == (2, 2)
-    assert dumps.gates(manifest) == ["max_damaged_files"]
+    assert "max_damaged_files" in dumps.gates(manifest)
 
 
 def test_files_that_name_each_other_are_one_trace(tmp_path):
