@@ -75,6 +75,16 @@ class Rejection(msgspec.Struct, gc=False):
         return f"{self.source}, byte {self.offset}" if self.offset else self.source
 
 
+class Exclusion(msgspec.Struct, gc=False):
+    """A line of `excluded/`: a row that a training set left out."""
+
+    format: str
+    reason: str
+    detail: str
+    trace_id: str
+    id: str
+
+
 class _Extra(msgspec.Struct, gc=False):
     row: RowFacts | None = msgspec.field(name=ROW_FACTS, default=None)
 
@@ -127,7 +137,9 @@ FACT_READERS: dict[str, Callable[[bytes], list[RowFacts]]] = {
     "chat": lambda line: [_row(line)],
     "responses": lambda line: [_row(line)],
     "atif": lambda line: _document(line).facts(),
+    "atif-files": lambda line: _document(line).facts(),
     "otel": _otel_facts,
+    "trl": lambda line: [_row(line)],
 }
 """The formats whose lines hold their rows' fields, quickest first. Messages are skipped, not decoded."""
 
@@ -155,21 +167,24 @@ def run_around(path: str) -> tuple[str | None, str | None]:
     return None, None
 
 
-def read_lines(folder: str, name: str, parse: Callable[[bytes], T]) -> Iterator[T]:
+def read_lines(folder: str, name: str, parse: Callable[[bytes], T], *, prefix: str = "") -> Iterator[T]:
     """Each line, parsed, of the shards that the manifest lists under `name`, such as `chat` or `rejected`.
+
+    Args:
+        prefix: Read only the files whose names start with it.
 
     Raises:
         UsageError: A shard is missing, or is not as the run wrote it.
     """
     found = open_run(folder)
-    sizes = {entry["path"]: entry["bytes"] for entry in found["files"]}
-    for listed in manifest.listed_files(found, name):
+    sizes = {entry["path"]: entry["bytes"] for entry in found["files"] if entry["path"].startswith(f"{name}/{prefix}")}
+    for listed, size in sizes.items():
         path = storage.join(folder, listed)
         try:
             if (file := storage.find(path)) is None:
                 raise UsageError(f"{path} is missing, though {manifest.NAME} lists it")
-            if file.size != sizes[listed]:
-                raise UsageError(f"{path} has {file.size:,} bytes, and the run wrote {sizes[listed]:,}")
+            if file.size != size:
+                raise UsageError(f"{path} has {file.size:,} bytes, and the run wrote {size:,}")
             with storage.open_file(path) as stream:
                 yield from map(parse, BufferedReader(compression.inflating(stream) or stream, 1 << 18))  # type: ignore[type-var]
         except (OSError, EOFError, *compression.DAMAGE, *jsonio.DECODE_ERRORS) as error:
@@ -185,10 +200,8 @@ def read_rejections(folder: str) -> Iterator[Rejection]:
     return read_lines(folder, manifest.REJECTED, read_rejection)
 
 
-def is_redacted(found: Json) -> bool:
-    """Whether the run with this manifest redacted what it wrote."""
-    redact = found["options"].get("redact")
-    return any(redact.values()) if isinstance(redact, dict) else bool(redact)
+def read_exclusions(folder: str) -> Iterator[Exclusion]:
+    return read_lines(folder, manifest.EXCLUDED, msgspec.json.Decoder(Exclusion).decode)
 
 
 def rejected_trace_ids(folder: str) -> list[str]:

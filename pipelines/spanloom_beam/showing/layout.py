@@ -10,6 +10,7 @@ from spanloom.edges import slots
 from spanloom.edges.content import arguments_text, plain_text
 from spanloom.edges.outcome import has_failed, incomplete_reason
 from spanloom.formats.atif import AtifContent, AtifStep
+from spanloom.formats.otel import OtelSpan
 from spanloom.losses import Loss, Losses, Severity
 from spanloom.threads.explain import Finding, Role, turns
 from spanloom_beam.runs import RowFacts
@@ -18,10 +19,19 @@ from spanloom_beam.terminal import plain
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _CYAN = "1", "2", "31", "32", "33", "34", "36"
 _COLOURS: dict[str, str] = {
-    "ok": _GREEN, "incomplete": _YELLOW, "failed": _RED,
-    "system": _DIM, "user": _BLUE, "agent": _GREEN,
-    Severity.CONTENT: _RED, Severity.METADATA: _YELLOW, Severity.REPAIR: _BLUE,
-    Role.TURN: _GREEN, Role.RETRIED: _YELLOW, Role.TOOL: _CYAN, Role.JUDGE: _BLUE,
+    "ok": _GREEN,
+    "incomplete": _YELLOW,
+    "failed": _RED,
+    "system": _DIM,
+    "user": _BLUE,
+    "agent": _GREEN,
+    Severity.CONTENT: _RED,
+    Severity.METADATA: _YELLOW,
+    Severity.REPAIR: _BLUE,
+    Role.TURN: _GREEN,
+    Role.RETRIED: _YELLOW,
+    Role.TOOL: _CYAN,
+    Role.JUDGE: _BLUE,
 }
 _MOST_CHARACTERS, _MOST_LINES, _MOST_NAME = 500, 8, 48
 _MOST_DEPTH = 24
@@ -43,6 +53,9 @@ class Layout:
             what = "Rejected" if rejection.stage == "convert" else "File rejected" if rejection.is_of_file else None
             yield from ("", self._paint(f"{what or 'Record rejected'}: {rejection.reason}", _RED))
             yield from (f"  {plain(rejection.detail)}", f"  At {plain(rejection.place)}")
+        for each in story.exclusions:
+            yield from ("", self._paint(f"Left out of {each.format}: {each.reason}, row {each.id}", _YELLOW))
+            yield f"  {plain(each.detail)}"
         for conversation in story.conversations(shown) if shown else ():
             yield ""
             yield from self._conversation(conversation)
@@ -96,14 +109,21 @@ class Layout:
         colour = _COLOURS[step.source] if label != "retried" else _YELLOW
         said = [("reasoning", step.reasoning_content)] if step.reasoning_content else []
         if step.message or not (step.tool_calls or step.observation or said or has_failed(extra)):
-            said.append(("", _text(step.message)))
+            said.append(("" if step.message else "no text", _text(step.message)))
         said += [("", f"[{jsonio.as_text(part)}]") for part in extra.get(slots.NON_TEXT_PARTS) or ()]
         said += [("", f"[{jsonio.as_text(item)}]") for item in extra.get(slots.OUTPUT_ITEMS) or ()]
         said += [("", f"→ {call.function_name} {arguments_text(call)}") for call in step.tool_calls or ()]
         if has_failed(extra):
             error = extra.get(slots.ERROR)
             causes = extra.get(slots.ERROR_TYPE), error.get("message") if isinstance(error, dict) else error
-            said.append((": ".join(["the call failed", *(str(cause)[:200] for cause in causes if cause)]), ""))
+            said.append(
+                (
+                    ": ".join(
+                        ["the call failed", *(cause[:200] for cause in dict.fromkeys(map(str, filter(None, causes))))]
+                    ),
+                    "",
+                )
+            )
         elif reason := incomplete_reason(extra):
             said.append((f"the answer was stopped: {reason}", ""))
         for about, text in said:
@@ -116,7 +136,7 @@ class Layout:
             yield from self._block("tool error" if failed else "tool", _CYAN, f"← {name} {_text(result.content)}")
 
     def _tree(self, findings: list[Finding]) -> Iterator[str]:
-        names = [stem + self._name(each.span.name or "(no name)") for stem, each in _with_stems(findings)]
+        names = [stem + self._name(_title(each.span)) for stem, each in _with_stems(findings)]
         width, id_width = min(max(map(len, names)), 60), min(max(len(each.span.span_id) for each in findings), 32)
         for name, (span, _, role, detail, losses) in zip(names, findings, strict=True):
             start, end = span.start_time, span.end_time
@@ -143,6 +163,10 @@ class Layout:
 
 def _text(content: AtifContent | None) -> str:
     return plain_text(content, Losses())
+
+
+def _title(span: OtelSpan) -> str:
+    return span.name or f"({span.span_type or span.operation or 'no name'})"
 
 
 def _usage(row: RowFacts) -> str:

@@ -1,7 +1,7 @@
 """One trace out of a raw dump. The job's own reader reads it, but only where the trace's id appears."""
 
 import re
-from base64 import b64encode, urlsafe_b64encode
+from base64 import b64encode
 from collections.abc import Iterable, Iterator
 
 from spanloom_beam import storage
@@ -27,11 +27,10 @@ def lines_of(batch: Batch, folder: str) -> list[bytes]:
 
 
 def _spellings(trace_id: str) -> set[bytes]:
-    """How a file may spell the id. OTLP has hex in either case, and base64, of which the `/` may be escaped."""
+    """OTLP may spell a hex id in base64. Of that, only letters and digits are the same from every encoder."""
     if not _HEX.fullmatch(trace_id):
         return {trace_id.encode()}
-    raw = bytes.fromhex(trace_id)
-    return {trace_id.encode(), b64encode(raw), b64encode(raw).replace(b"/", rb"\/"), urlsafe_b64encode(raw)}
+    return {trace_id.encode(), max(re.split(rb"[+/=]", b64encode(bytes.fromhex(trace_id))), key=len)}
 
 
 def _may_hold(split: Split, trace_id: str, config: Config) -> bool:

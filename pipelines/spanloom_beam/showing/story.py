@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,11 +22,13 @@ from spanloom_beam import manifest, runs, storage
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
 from spanloom_beam.failures import UsageError
-from spanloom_beam.inputs import Split, match_inputs
-from spanloom_beam.runs import FACT_READERS, Rejection, RowFacts
+from spanloom_beam.inputs import Split, dated, match_inputs
+from spanloom_beam.loose_files import file_name
+from spanloom_beam.runs import FACT_READERS, Exclusion, Rejection, RowFacts
 from spanloom_beam.showing.search import find_trace, lines_of
 
-FULLEST_FIRST = ("atif", "responses", "chat", "otel")
+FULLEST_FIRST = ("atif", "atif-files", "responses", "chat", "otel", "trl")
+_FOR_A_DUMP = ("atif", "chat")
 _SPANS_READABLE = (Reason.SUMMARIES_ONLY, Reason.NO_MESSAGE_CONTENT, Reason.NO_MODEL_CALL)
 
 
@@ -42,6 +45,7 @@ class Story:
     lines: dict[str, list[bytes]] = field(default_factory=dict)
     """The trace's lines in each format that has any, the format to show first."""
     rejections: list[Rejection] = field(default_factory=list)
+    exclusions: list[Exclusion] = field(default_factory=list)
     tree: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -65,11 +69,15 @@ def name_of(row: RowFacts) -> str:
 
 def _trajectory(line: bytes, name: str) -> AtifTrajectory:
     value = jsonio.decode(line)
-    if name == "atif":
+    if name in ("atif", "atif-files"):
         return AtifTrajectory.model_validate(value)
     if name == "otel":
         return otel_to_atif(read_trace(span for span in unwrap(value) if isinstance(span, dict)))
-    return trajectory_of_rows([value], name)
+    if name == "trl":
+        for part in (part for each in value["messages"] if type(each["content"]) is list for part in each["content"]):
+            if part["type"] == "image":
+                part.update(type="image_url", image_url=part.pop("image"))
+    return trajectory_of_rows([value], "responses" if name == "responses" else "chat")
 
 
 def _convert(trace_id: str, files: list[Split], config: Config, formats: Sequence[str]) -> Story:
@@ -93,13 +101,13 @@ def _convert(trace_id: str, files: list[Split], config: Config, formats: Sequenc
 
 
 def _is_known(story: Story) -> bool:
-    return bool(story.lines) or any(each.trace_id == story.trace_id for each in story.rejections)
+    return bool(story.lines or story.exclusions) or any(each.trace_id == story.trace_id for each in story.rejections)
 
 
 def from_dump(trace_id: str, config: Config, *, only: str | None = None) -> Story:
     """Raises `UsageError` if the inputs do not hold the trace."""
     files, _ = match_inputs(config)
-    story = _convert(trace_id, files, config, [only] if only else ["atif", "chat"])
+    story = _convert(trace_id, files, config, [only] if only else _FOR_A_DUMP)
     if not _is_known(story):
         damage = "".join(f"; {each.source} was not read to its end ({each.reason})" for each in story.rejections[:3])
         raise UsageError(f"no trace has the id {trace_id} in {', '.join(config.inputs)}{damage}")
@@ -109,34 +117,40 @@ def from_dump(trace_id: str, config: Config, *, only: str | None = None) -> Stor
 def from_run(trace_id: str, folder: str, *, only: str | None = None, read_inputs: bool = True) -> Story:
     """Raises `UsageError` if neither the run nor its inputs hold the trace."""
     found = runs.open_run(folder)
-    held = [name for name in FULLEST_FIRST if name in found["options"]["to"]]
-    if only and only not in held:
-        raise UsageError(f"the run in {folder} has no {only} rows; it has {', '.join(found['options']['to'])}")
-    formats = [only] if only else held
+    written = found["options"]["to"]
+    if only and only not in written:
+        raise UsageError(f"the run in {folder} has no {only} rows; it has {', '.join(written)}")
+    formats = [only] if only else [name for name in FULLEST_FIRST if name in written]
     story = Story(trace_id, f"the run in {folder}")
     story.lines = {name: lines for name in formats if (lines := _lines_with(trace_id, folder, name))}
     story.rejections = [each for each in runs.read_rejections(folder) if each.trace_id == trace_id]
+    story.exclusions = [each for each in runs.read_exclusions(folder) if each.trace_id == trace_id]
+    shown = next(iter(story.lines), "atif")
+    alike = shown.removesuffix("-files")
+    unshown = "" if formats else f"its {' and '.join(written)} output cannot be shown"
     try:
         if not read_inputs:
             raise UsageError("the run's inputs were left unread, as asked")
         files, config = _inputs_of(found, folder)
-        again = _convert(trace_id, files, config, formats[:1] or ["atif", "chat"])
+        again = _convert(trace_id, files, config, [alike] if story.lines else _FOR_A_DUMP)
         if not _is_known(again):
             raise UsageError("the run's inputs do not hold this trace")
     except UsageError as why:
-        if not _is_known(story):
-            among = "" if held else f"its {', '.join(found['options']['to'])} output cannot be shown, and "
-            raise UsageError(f"no trace has the id {trace_id} in the run in {folder} ({among}{why})") from None
-        story.notes.append(f"No span tree: {why}.")
-        return story
+        if _is_known(story):
+            story.notes.append(f"No span tree: {why}.")
+            return story
+        if unshown:
+            raise UsageError(f"cannot show {trace_id} from the run in {folder}: {unshown}, and {why}") from None
+        raise UsageError(f"no trace has the id {trace_id} in the run in {folder} ({why})") from None
     if not story.lines and not any(each.stage == "convert" for each in story.rejections):
-        cause = "it was filtered out, or arrived later" if held else "it has none in a format that can be shown"
-        again.notes.append(f"The run has no row for this trace: {cause}. This is what its inputs convert to.")
+        cause = unshown or ("it was left out" if story.exclusions else "it was filtered out, or arrived later")
+        again.notes.append(f"The run has no row to show for this trace: {cause}. This is what its inputs convert to.")
+        again.exclusions = story.exclusions
         return again
     story.tree = again.tree
     if config.source != "spans":
         story.notes.append(f"No span tree: the run converted {config.source} files, not spans.")
-    elif formats and not _agree(story.rows(formats[0]), again.rows(formats[0])):
+    elif not _agree(story.rows(shown), again.rows(alike)):
         story.notes.append("The inputs no longer convert to these rows, so the span tree may not match them.")
     return story
 
@@ -147,7 +161,8 @@ def _lines_with(trace_id: str, folder: str, name: str) -> list[bytes]:
     def own(line: bytes) -> bytes | None:
         return line if spelled in line and any(row.trace_id == trace_id for row in FACT_READERS[name](line)) else None
 
-    return list(filter(None, runs.read_lines(folder, name, own)))
+    prefix = file_name(trace_id, b"").decode().rpartition("-")[0] if name == "atif-files" else ""
+    return list(filter(None, runs.read_lines(folder, name, own, prefix=prefix)))
 
 
 def _agree(written: list[RowFacts], now: list[RowFacts]) -> bool:
@@ -159,19 +174,19 @@ def _agree(written: list[RowFacts], now: list[RowFacts]) -> bool:
 
 def _inputs_of(found: Json, folder: str) -> tuple[list[Split], Config]:
     """The run's input files, and how it read them. Raises `UsageError`, saying why they are not to be had."""
-    if runs.is_redacted(found):
+    if found["options"].get("redact"):
         raise UsageError("the run was redacted and its inputs are not, so they are not read")
     options = found["options"]
     if not storage.is_url(folder) and any(map(storage.is_url, options["inputs"])):
         raise UsageError("the run's inputs are in an object store; name them in place of the run to read them")
-    start = _working_folder(folder, options["out"])
+    day = options["date"] and date.fromisoformat(options["date"])
+    start = _working_folder(folder, dated(options["out"], day))
     inputs = [path if storage.is_url(path) else os.path.join(start, path) for path in options["inputs"]]
-    config = Config.model_validate({"from": options["from"], "limits": options["limits"]})
+    config = Config.model_validate({name: options[name] for name in ("from", "limits", "trl") if name in options})
     try:
-        named = {"inputs": inputs, "out": folder, "from": options["from"], "date": options["date"]}
-        files, _ = match_inputs(Config.model_validate(named))
+        files, _ = match_inputs(config.model_copy(update={"inputs": inputs, "out": folder, "date": day}))
     except UsageError as error:
-        raise UsageError(f"the run's inputs are no longer there; {error}") from None
+        raise UsageError(f"the run's inputs are gone, or named from another folder: {error}") from None
     return [split for split in files if split.file.version is not None], config
 
 
