@@ -1,23 +1,31 @@
 """The job's options. Defaults live here; a TOML file overrides them, and flags override the file."""
 
+import os
 import tomllib
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, Any, Literal, Self
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from spanloom.jsonio import MAX_DEPTH, Json
+from spanloom.losses import Losses
+from spanloom.signals import TAG_NAMES, Thresholds
 from spanloom_beam.failures import UsageError
 
+if TYPE_CHECKING:
+    from spanloom.redaction import Redactor
+
 Source = Literal["spans", "atif", "chat", "responses"]
-Format = Literal["chat", "responses", "atif", "otel"]
+Format = Literal["chat", "responses", "atif", "otel", "openai-sft", "trl", "parquet", "atif-files"]
+Secret = Literal["api_key", "token", "email", "card"]
 Compression = Literal["gzip", "zstd"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 _DAYS = {"today": 0, "yesterday": 1}
 
 
-def _runner_name(name: Any) -> Any:
+def runner_name(name: Any) -> Any:
     return name.lower().removesuffix("runner").replace("fnapi", "direct") if isinstance(name, str) else name
 
 
@@ -29,6 +37,34 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _tag(name: str) -> str:
+    if name not in TAG_NAMES:
+        raise ValueError(f"{name!r} is not one of {', '.join(TAG_NAMES)}")
+    return name
+
+
+def _thresholds(value: Any) -> Any:
+    """A file is read here, once, so that workers need not see it and the manifest holds the numbers."""
+    try:
+        return Thresholds.load(value) if isinstance(value, str | os.PathLike) else value
+    except OSError as error:
+        raise ValueError(f"cannot read {value}: {error.strerror}") from None
+
+
+def _pattern(source: str) -> str:
+    from spanloom.redaction.patterns import custom_pattern
+
+    return custom_pattern(source).source
+
+
+@lru_cache(maxsize=8)
+def _redactor(patterns: tuple[str, ...], kinds: tuple[str, ...]) -> "Redactor":
+    from spanloom.redaction import Redactor
+
+    return Redactor(patterns, kinds=kinds)
+
+
+Tag = Annotated[str, AfterValidator(_tag)]
 Time = Annotated[datetime, AfterValidator(_in_utc)]
 Day = Annotated[date, BeforeValidator(_day)]
 
@@ -44,10 +80,21 @@ class Filter(Section):
     models: list[str] = []
     statuses: list[Literal["ok", "incomplete", "failed"]] = []
     kinds: list[Literal["main", "subagent", "side"]] = []
+    tags: list[Tag] = []
+    """At least one of these fired."""
+    without_tags: list[Tag] = []
+    """None of these fired."""
     trace_ids: frozenset[str] = frozenset()
     sample: Share = 1.0
     """The share of traces to keep, chosen by a hash of the trace id and `seed`."""
     seed: int = 0
+
+
+class Trl(Section):
+    reasoning: bool = False
+    """Write each turn's `reasoning_content`."""
+    images: bool = False
+    """Keep conversations with images, which only a vision model's template can render."""
 
 
 class Limits(Section):
@@ -80,7 +127,7 @@ class Config(Section):
     out: str = ""
     source: Source = Field(default="spans", alias="from")
     to: list[Format] = Field(default=["chat"], min_length=1)
-    runner: Annotated[Literal["direct", "flink", "dataflow"], BeforeValidator(_runner_name)] = "direct"
+    runner: Annotated[Literal["direct", "flink", "dataflow"], BeforeValidator(runner_name)] = "direct"
     workers: int | None = Field(default=None, ge=1)
     """On the direct runner, every core when the input repays it."""
     compress: Compression | None = None
@@ -92,6 +139,15 @@ class Config(Section):
     until: Time | None = None
     attributes: list[str] = []
     """Span attributes to copy onto rows."""
+    tags: bool = False
+    """Implied by `thresholds`, and by a filter on tags."""
+    thresholds: Annotated[Thresholds | None, BeforeValidator(_thresholds)] = None
+    """The path of a file from `spanloom calibrate`, or its content as a table."""
+    redact: bool = False
+    """Implied by `redact_patterns`."""
+    redact_built_in: list[Secret] = list(get_args(Secret))
+    redact_patterns: list[Annotated[str, AfterValidator(_pattern)]] = Field(default=[], repr=False)
+    trl: Trl = Field(default_factory=Trl)
     filter: Filter = Field(default_factory=Filter)
     limits: Limits = Field(default_factory=Limits)
     gates: Gates = Field(default_factory=Gates)
@@ -101,6 +157,10 @@ class Config(Section):
     def _complete(self) -> Self:
         fields = self.__dict__
         fields["to"] = list(dict.fromkeys(self.to))
+        fields["tags"] = bool(self.tags or self.thresholds or self.filter.tags or self.filter.without_tags)
+        fields["redact"] = self.redact or bool(self.redact_patterns)
+        if self.redact:
+            self.redactor()
         if self.date:
             midnight = datetime.combine(self.date, time(), UTC)
             fields.update(since=self.since or midnight, until=self.until or midnight + timedelta(days=1))
@@ -108,10 +168,17 @@ class Config(Section):
             raise ValueError("since must be before until")
         return self
 
+    def redactor(self) -> "Redactor":
+        return _redactor(tuple(self.redact_patterns), tuple(self.redact_built_in))
+
     def recorded(self) -> Json:
         """The options as the manifest holds them. Beam's are left out: they may hold credentials."""
         options = self.model_dump(mode="json", by_alias=True, exclude={"beam_options"})
         options["filter"]["trace_ids"].sort()
+        if self.redact:
+            options["redact_patterns"] = ["(withheld)"] * len(self.redact_patterns)  # One may spell out its secret.
+            for section, names in ((options, ["inputs"]), (options["filter"], ["agents", "models", "trace_ids"])):
+                section |= {name: self.redactor().value(section[name], Losses()) for name in names}
         return options
 
 
@@ -131,6 +198,8 @@ def load_config(path: str | None, flags: Json) -> Config:
                 stored = tomllib.loads(file.read())
         if isinstance(stored.get("beam_options"), list):  # Beam takes the last of a repeated option.
             flags = flags | {"beam_options": stored["beam_options"] + flags.get("beam_options", [])}
+        if isinstance(stored.get("redact_patterns"), list):  # A flag must not switch the file's patterns off.
+            flags = flags | {"redact_patterns": stored["redact_patterns"] + flags.get("redact_patterns", [])}
         return Config.model_validate(_overlay(stored, flags))
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc'])) or 'options'}: {fault['msg']}" for fault in error.errors()]

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from fnmatch import fnmatchcase
 from glob import glob
+from pathlib import PurePath
 from typing import NamedTuple
 
+from spanloom.jsonio import Json
 from spanloom_beam import manifest, storage
 from spanloom_beam.config import Config
 from spanloom_beam.failures import UsageError
@@ -60,6 +62,14 @@ def _matches(names: list[str], patterns: list[str]) -> bool:
     return bool(names) and fnmatchcase(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
 
 
+def _finished(folder: str) -> Json | None:
+    """The manifest of the run in a folder, if it holds one."""
+    try:
+        return manifest.read_manifest(folder)
+    except (ValueError, OSError):
+        return None
+
+
 def _under(folder: str, source: str, pattern: str = "") -> list[Split]:
     """A folder's files, less hidden ones, work in progress, and what earlier runs wrote in another format."""
     skip = len(storage.join(folder, ""))
@@ -69,11 +79,7 @@ def _under(folder: str, source: str, pattern: str = "") -> list[Split]:
     runs = set()
     for file in files:
         run, _, name = file.path.rpartition("/")
-        try:
-            finished = name == manifest.NAME and manifest.read_manifest(run)
-        except (ValueError, OSError):
-            continue
-        if finished:
+        if name == manifest.NAME and (finished := _finished(run)):
             runs.add(run)
             if source != "spans" or file.path[skip:] == name:
                 shards = manifest.listed_files(finished, "otel" if source == "spans" else source)
@@ -105,11 +111,14 @@ def _expand(path: str, source: str) -> list[Split]:
         return _under(base, source, path[len(base) + 1 :].rstrip("/"))
     paths = (each for each in sorted(glob(path, recursive=True)) if not manifest.WORK_FOLDER.search(each))
     base = os.path.dirname(path[: magic.start()])
+    found = [split for each in paths if os.path.exists(each) for split in _expand(each, source)]
+    near = {folder for split in found for folder in PurePath(split.file.path).parents[:2]}
+    runs = {str(folder) for folder in near if _finished(str(folder))}
+    meant = {source, *path.split("/")[:-1]}  # A run's folder is read if the glob names it, or it holds the format.
     return [
         split._replace(root=base, named=False)
-        for each in paths
-        if os.path.exists(each)
-        for split in _expand(each, source)
+        for split in found
+        if not _is_output(str(file := PurePath(split.file.path)), runs) or file.parent.name in meant & manifest.FOLDERS
     ]
 
 
@@ -142,26 +151,33 @@ def _is_plain_jsonl(file: File) -> bool:
         with storage.open_file(file.path) as stream:
             first = stream.readline(4 << 20).removeprefix(b"\xef\xbb\xbf").strip()
     except OSError:
-        return False  # Reading it will say why.
+        return False  # Reading it will say why, or read it whole.
     return first.startswith(b'{"') and first.endswith(b"}") and len(first) < (4 << 20) - 8
 
 
 def plan_reads(files: Iterable[Split], *, split_bytes: int = SPLIT_BYTES) -> Iterator[list[Split]]:
     """Tasks of about `split_bytes` each: large JSONL files are divided, and small files share a task."""
+    return bundle((piece for whole in files for piece in _divide(whole, split_bytes)), split_bytes=split_bytes)
+
+
+def _divide(whole: Split, split_bytes: int) -> list[Split]:
+    if whole.file.size <= 1.5 * split_bytes or not _is_plain_jsonl(whole.file):
+        return [whole]
+    starts = range(0, whole.file.size - split_bytes // 2, split_bytes)
+    stops = [*starts[1:], whole.file.size]
+    return [whole._replace(start=start, stop=stop) for start, stop in zip(starts, stops, strict=True)]
+
+
+def bundle(splits: Iterable[Split], *, split_bytes: int = SPLIT_BYTES) -> Iterator[list[Split]]:
+    """Small files together, without opening any."""
     task: list[Split] = []
     size = 0
-    for whole in files:
-        pieces = [whole]
-        if whole.file.size > 1.5 * split_bytes and _is_plain_jsonl(whole.file):
-            starts = range(0, whole.file.size - split_bytes // 2, split_bytes)
-            stops = [*starts[1:], whole.file.size]
-            pieces = [whole._replace(start=start, stop=stop) for start, stop in zip(starts, stops, strict=True)]
-        for piece in pieces:
-            task.append(piece)
-            size += work_of(piece)
-            if size >= split_bytes or len(task) == _FILES_PER_TASK:
-                yield task
-                task, size = [], 0
+    for split in splits:
+        task.append(split)
+        size += work_of(split)
+        if size >= split_bytes or len(task) == _FILES_PER_TASK:
+            yield task
+            task, size = [], 0
     if task:
         yield task
 

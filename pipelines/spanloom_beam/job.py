@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING
 from loguru import logger
 
 from spanloom.jsonio import Json
-from spanloom_beam import convert, progress, scan, storage  # noqa: F401 - Loaded once, before the workers fork.
+from spanloom_beam import convert, progress, scan  # noqa: F401 - Loaded once, before the workers fork.
 from spanloom_beam.config import Config
-from spanloom_beam.inputs import SPLIT_BYTES, Split, match_inputs, work_of
-from spanloom_beam.pool import available_cores, local_workers
+from spanloom_beam.inputs import SPLIT_BYTES, Split, match_inputs, plan_reads, work_of
+from spanloom_beam.pool import available_cores, local_workers, start_early
 from spanloom_beam.publish import Run
 
 if TYPE_CHECKING:
     import apache_beam as beam
+
+    from spanloom_beam.runners.options import Launch
 
 
 def build(pipeline: beam.Pipeline, run: Run) -> None:
@@ -25,7 +27,7 @@ def build(pipeline: beam.Pipeline, run: Run) -> None:
     config = run.config
     read = pipeline | ReadSpans(config, scratch=run.scratch)
     rows = read.parcels | GroupTraces(config) | ConvertTraces(config)
-    _ = (rows, read.notes) | WriteRows(config, run.work)
+    _ = (rows, read.notes) | WriteRows(run)
 
 
 def run_job(
@@ -33,8 +35,10 @@ def run_job(
     *,
     graph: Callable[[beam.Pipeline, Run], None] = build,
     committing: Callable[[], AbstractContextManager[object]] = nullcontext,
-) -> Json:
+) -> Json | None:
     """Convert `config.inputs` into `config.out`, and return the manifest.
+
+    Dataflow's `--dry_run` and `--template_location` only build the job, and there is then none.
 
     Args:
         graph: Builds the pipeline, for a job with steps of your own.
@@ -42,23 +46,46 @@ def run_job(
 
     Raises:
         UsageError: Nothing was done, because of the config or the state of the output folder.
+        RunFailed: The job failed, and nothing was published.
     """
     run = Run(config)
-    if any(map(storage.is_url, [config.out, *config.inputs])):
-        storage.configure(config.beam_options)
+    launch = _launch(config)
+    if launch == "dry_run":
+        _execute(run, graph)
+        return None
+    run.detached = launch == "template"
     files, absent = match_inputs(config)
     for path in absent:
         logger.warning("no input for a neighbouring day, so traces that cross midnight may be partial", path=path)
-    workers, size = _worker_count(config, files), sum(split.size for split in files)
-    with local_workers(workers if config.runner == "direct" else 0), run:
-        logger.info("started", files=len(files), bytes=size, runner=config.runner, workers=workers)
+    workers = _worker_count(config, files) if config.runner == "direct" else 0
+    size = sum(split.size for split in files)
+    with local_workers(workers), run:
+        logger.info("started", files=len(files), bytes=size, runner=config.runner, workers=workers or config.workers)
+        if graph is build and all(split.file.version is not None for split in files):  # A pipe can be read only once.
+            start_early(scan.scan, ((task, config, run.scratch) for task in plan_reads(files)))
         del files
-        from spanloom_beam.runners import open_pipeline
-
-        with progress.bars(size), open_pipeline(config) as pipeline:
-            graph(pipeline, run)
+        with progress.bars(size) if config.runner == "direct" else nullcontext():
+            _execute(run, graph)
+        if run.detached:
+            return None
         with committing():
             return run.publish()
+
+
+def _launch(config: Config) -> Launch:
+    """Beam's options are checked first. With none to check, Beam is not imported until the workers have forked."""
+    if config.runner == "direct" and not config.beam_options:
+        return "wait"
+    from spanloom_beam.runners.options import check
+
+    return check(config)
+
+
+def _execute(run: Run, graph: Callable[[beam.Pipeline, Run], None]) -> None:
+    from spanloom_beam.runners import open_pipeline
+
+    with open_pipeline(run.config) as pipeline:
+        graph(pipeline, run)
 
 
 def _worker_count(config: Config, files: list[Split]) -> int:

@@ -15,8 +15,10 @@ import tempfile
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
+from typing import Any
 
 import orjson
+from loguru import logger
 
 from spanloom import jsonio
 from spanloom.ids import make_id
@@ -49,7 +51,13 @@ class Run:
         self.work = storage.join(self.out, manifest.WORK_PREFIX + secrets.token_hex(8))
         self.scratch: str | None = None
         """A private local folder on the direct runner; None on the others, whose workers share no disk."""
+        self.detached = False
+        """Set it when this process will not see the job end. `WriteRows` then publishes, and the work folder stays."""
         self._held = ExitStack()
+        storage.configure(config.beam_options)
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_held": ExitStack()}
 
     def __enter__(self) -> Run:
         with ExitStack() as held:
@@ -60,19 +68,19 @@ class Run:
                 _sweep(self.out)
             if self._earlier and not self.config.overwrite:
                 raise UsageError(f"{self.out} holds a finished run; pass --overwrite to replace it")
-            if storage.is_url(self.out):
-                _sweep(self.out)
-            else:
-                os.mkdir(self.work, 0o700)
-            held.callback(self._clean_up)
+            if not storage.is_url(self.out):  # A cluster's workers may run as another user.
+                os.mkdir(self.work, 0o700 if self.config.runner == "direct" else 0o777)
+            held.push(self._clean_up)
             storage.write(storage.join(self.work, _LEASE), b"")
+            if storage.is_url(self.out):  # After the lease, so that of two runs that start together one sees the other.
+                _sweep(self.out, but=self.work)
             if self.config.runner == "direct":
                 self.scratch = self._local_scratch(held) if storage.is_url(self.out) else self.work
             self._held = held.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._held.close()
+    def __exit__(self, *failure: Any) -> None:
+        self._held.__exit__(*failure)
 
     def _lock(self, held: ExitStack) -> None:
         """The lock is on the folder itself and ends with the process, so no crash can leave it behind."""
@@ -99,13 +107,35 @@ class Run:
         except ValueError as error:
             raise UsageError(f"{error}; choose another folder") from None
 
-    def _clean_up(self) -> None:
+    def _clean_up(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self.detached and not failure:
+            return
+        try:
+            _clear(self.out, self.work)
+        except OSError as error:  # It must hide neither the run's own failure, nor that the run was published.
+            logger.warning("the work folder is left for the next run to clear", cause=str(error))
+
+    def publish_from_worker(self) -> None:
+        """End a detached run. The step that calls this may run twice.
+
+        Raises:
+            RunFailed: A gate failed, which only the job's state can tell anyone.
+        """
+        storage.configure(self.config.beam_options)
+        document = self._read_manifest()
+        if not document or document == self._earlier or document["files"] != self._result()["files"]:
+            document = self.publish()
         _clear(self.out, self.work)
+        if failed := [gate["gate"] for gate in document["failed_gates"]]:
+            raise RunFailed(f"published, but a gate failed: {', '.join(failed)}")
+
+    def _result(self) -> Json:
+        return dict(jsonio.decode(storage.read(storage.join(self.work, RESULT))))
 
     def publish(self) -> Json:
         """Commit what `WriteRows` wrote, and return the manifest."""
         self._check_lease()
-        result = jsonio.decode(storage.read(storage.join(self.work, RESULT)))
+        result = self._result()
         document: Json = {
             "format_version": manifest.FORMAT_VERSION,
             "spanloom_version": version("spanloom"),
@@ -140,16 +170,18 @@ def _remove_if_empty(folder: str) -> None:
         os.rmdir(folder)
 
 
-def _sweep(out: str) -> None:
+def _sweep(out: str, *, but: str = "") -> None:
     for work in storage.folders_in(out, manifest.WORK_PREFIX):
-        if manifest.WORK_FOLDER.fullmatch(work.rpartition("/")[2]):
+        if work != but and manifest.WORK_FOLDER.fullmatch(work.rpartition("/")[2]):
             _clear(out, work)
 
 
 def _clear(out: str, work: str) -> None:
-    lease, journal = storage.join(work, _LEASE), storage.join(work, _JOURNAL)
-    if storage.find(lease):
-        storage.delete([lease])
+    # Without these, a run that is still alive can no longer commit, so the manifest that is read next is final.
+    for name in (_LEASE, manifest.NAME):
+        if storage.find(path := storage.join(work, name)):
+            storage.delete([path])
+    journal = storage.join(work, _JOURNAL)
     if storage.find(journal):
         try:
             touched = jsonio.decode(storage.read(journal))

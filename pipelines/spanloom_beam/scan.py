@@ -1,6 +1,7 @@
 """The first stage: find each record's trace, and hand the shuffle as few bytes as will do."""
 
 import json
+import os
 from collections.abc import Iterator
 from zlib import crc32
 
@@ -46,6 +47,7 @@ class _Scanner:
     def read(self, split: Split) -> Iterator[Parcel | Batch]:
         self.split, self.bad_in_a_row = split, 0
         file = split.file
+        self.origin = os.fsencode(file.path), file.size, file.version
         try:
             with storage.open_file(file.path) as stream:
                 yield from self._read_content(Content(stream, split, self.config.limits))
@@ -96,7 +98,7 @@ class _Scanner:
     def _share(self, trace_id: str, *, packed: bool) -> tuple[Share, list[bytes]]:
         key = trace_id, self.split.file.path, packed
         if key not in self.shares:
-            self.shares[key] = Share(trace_id, self.split.file, []), []
+            self.shares[key] = Share(trace_id, self.origin, []), []
         return self.shares[key]
 
     def _add(self, trace_id: str, frame: Frame, data: bytes | None) -> None:
@@ -167,7 +169,7 @@ class _Scanner:
         trace_id, data, absorbed = documents.read_trajectory_file(content, self.split)
         self._add(trace_id, Frame(0, self.split.file.size, 1, data), data)
         for path, other in absorbed.items():
-            self._share(other, packed=True)[0].absorbed.append(path)
+            self._share(other, packed=True)[0].absorbed.append(os.fsencode(path))
         if content.fault:
             raise content.fault
 

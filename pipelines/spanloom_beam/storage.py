@@ -1,7 +1,7 @@
 """Files, local or in an object store, behind one small interface.
 
-Local paths go straight to the operating system, so that a local worker never has to import Beam. URLs go through
-Beam's file systems, which serve as plain byte stores: their globbing and decompression both lose data silently.
+Local paths go straight to the operating system, so that a local worker never has to import Beam. Either way a
+failure is an `OSError`.
 """
 
 import errno
@@ -9,14 +9,18 @@ import os
 import re
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any, NamedTuple
+from functools import partial
+from typing import IO, NamedTuple
 
+from spanloom_beam import stores
 from spanloom_beam.failures import UsageError
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]*)://")
 _EXTRAS = {"s3": ("aws", "boto3"), "gs": ("gcp", "google.cloud.storage")}
+_beam_options: tuple[str, ...] = ()
 
 
 class File(NamedTuple):
@@ -40,17 +44,23 @@ def resolved(path: str) -> str:
 
 
 def check_supported(path: str) -> None:
-    from importlib.util import find_spec
-
     if not (match := _URL.match(path)):
         return
     if match[1] not in _EXTRAS:
         raise UsageError(f"{path}: only local paths, s3:// and gs:// are supported")
-    extra, module = _EXTRAS[match[1]]
+    if not re.fullmatch(r"[\w.-]+", path[match.end() :].partition("/")[0]):
+        raise UsageError(f"{path}: a bucket must be named in full after {match[0]}")
+    require_extra(match[1], f"{path}: {match[0]}")
+
+
+def require_extra(scheme: str, what: str) -> None:
+    from importlib.util import find_spec
+
+    extra, module = _EXTRAS[scheme]
     with suppress(ModuleNotFoundError):
         if find_spec(module):
             return
-    raise UsageError(f"{path}: {match[1]}:// needs the spanloom[{extra}] extra")
+    raise UsageError(f"{what} needs the spanloom[{extra}] extra")
 
 
 def is_about(error: OSError, path: str) -> bool:
@@ -58,17 +68,20 @@ def is_about(error: OSError, path: str) -> bool:
     return error.filename == path and error.errno in (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ELOOP)
 
 
-def _stores() -> Any:
-    from apache_beam.io.filesystems import FileSystems
-
-    return FileSystems
-
-
 def configure(beam_options: list[str]) -> None:
-    """Give Beam's file systems their endpoint options. A pipeline does so too, but only once it exists."""
-    from apache_beam.options.pipeline_options import PipelineOptions
+    """Set this process's endpoints and credentials for object stores."""
+    global _beam_options
+    _beam_options = tuple(beam_options)
 
-    _stores().set_options(PipelineOptions(beam_options))
+
+def _locate(url: str) -> tuple[stores.Store, str, str]:
+    return stores.locate(url, _beam_options)
+
+
+def _listed(prefix: str) -> Iterator[File]:
+    store, bucket, start = _locate(prefix)
+    for entry in store.list(bucket, start):
+        yield File(prefix + entry.key[len(start) :], entry.size, entry.version)
 
 
 def local_file(path: str) -> File:
@@ -79,10 +92,7 @@ def local_file(path: str) -> File:
 def walk(folder: str) -> Iterator[File]:
     """The files at any depth. What cannot be examined is listed too, so that reading it reports why."""
     if is_url(folder):
-        prefix = join(folder, "")
-        for entry in _stores().get_filesystem(folder)._list(prefix):
-            if not entry.path.endswith("/"):
-                yield File(entry.path, entry.size_in_bytes, int(entry.last_updated_in_seconds))
+        yield from (file for file in _listed(join(folder, "")) if not file.path.endswith("/"))
         return
     visited = set()
     unreadable: list[OSError] = []
@@ -106,17 +116,13 @@ def find(path: str) -> File | None:
     """The file at exactly this path, if there is one."""
     if not is_url(path):
         return local_file(path) if os.path.exists(path) and not os.path.isdir(path) else None
-    if path.endswith("/") or path.count("/") < 3 or not _stores().exists(path):
-        return None
-    entry = _stores().get_filesystem(path).metadata(path)
-    return File(path, entry.size_in_bytes, int(entry.last_updated_in_seconds))
+    store, bucket, key = _locate(path)
+    entry = store.stat(bucket, key) if key and not key.endswith("/") else None
+    return File(path, entry.size, entry.version) if entry else None
 
 
 def open_file(path: str) -> IO[bytes]:
-    if not is_url(path):
-        return open(path, "rb")
-    stream: IO[bytes] = _stores().open(path, compression_type="uncompressed")
-    return stream
+    return stores.open_object(*_locate(path)) if is_url(path) else open(path, "rb")
 
 
 def read(path: str) -> bytes:
@@ -127,8 +133,7 @@ def read(path: str) -> bytes:
 def create(path: str) -> IO[bytes]:
     """Open a new file. Locally its folder is made if need be, but no folder above that."""
     if is_url(path):
-        stream: IO[bytes] = _stores().create(path, compression_type="uncompressed")
-        return stream
+        return tempfile.TemporaryFile()  # Nothing reaches the store before `finish`.
     with suppress(FileExistsError):
         os.mkdir(os.path.dirname(path))
     return open(path, "wb")
@@ -137,8 +142,12 @@ def create(path: str) -> IO[bytes]:
 def finish(stream: IO[bytes], path: str) -> None:
     """Close a file made by `create`, so that it survives a power cut."""
     with stream:
-        if not is_url(path):
-            stream.flush()
+        stream.flush()
+        if is_url(path):
+            store, bucket, key = _locate(path)
+            stream.seek(0)
+            store.put(bucket, key, stream)
+        else:
             os.fsync(stream.fileno())
 
 
@@ -148,10 +157,15 @@ def write(path: str, data: bytes) -> None:
     finish(stream, path)
 
 
+def _keys(urls: list[str]) -> list[str]:
+    return [_locate(url)[2] for url in urls]
+
+
 def move(sources: list[str], targets: list[str]) -> None:
-    """Each target appears whole or not at all. In an object store this is a copy, then a delete."""
+    """Each target appears whole or not at all. An object store copies, within a bucket, and keeps the sources."""
     if sources and is_url(sources[0]):
-        _stores().rename(sources, targets)
+        store, bucket, _ = _locate(sources[0])
+        stores.for_each(partial(store.copy, bucket), _keys(sources), _keys(targets))
         return
     folders = {os.path.dirname(target) for target in targets}
     for folder in folders:
@@ -175,7 +189,8 @@ def opened_folder(folder: str) -> Iterator[int]:
 def delete(paths: list[str]) -> None:
     """Remove the files that exist, and any local folder that this empties."""
     if paths and is_url(paths[0]):
-        _stores().delete(paths)
+        store, bucket, _ = _locate(paths[0])
+        stores.for_each(partial(store.delete, bucket), _keys(paths))
         return
     for path in paths:
         with suppress(FileNotFoundError):
@@ -199,6 +214,5 @@ def folders_in(folder: str, prefix: str) -> list[str]:
     """The folders directly in `folder` whose names start with `prefix`."""
     if is_url(folder):
         start = join(folder, prefix)
-        entries = _stores().get_filesystem(folder)._list(start)
-        return sorted({start + entry.path[len(start) :].partition("/")[0] for entry in entries})
+        return sorted({start + file.path[len(start) :].partition("/")[0] for file in _listed(start)})
     return sorted(join(folder, name) for name in os.listdir(folder) if name.startswith(prefix))

@@ -17,7 +17,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.spans.reader import REPAIRS, read_trace
 from spanloom_beam.batches import Place
-from spanloom_beam.compression import unpack
+from spanloom_beam.compression import pack, unpack
 from spanloom_beam.spool import Extent, fetch
 from spanloom_beam.storage import File, resolved
 
@@ -26,7 +26,8 @@ class Share(msgspec.Struct, array_like=True):
     """The records that one stretch of one file holds for a trace."""
 
     trace_id: str
-    file: File
+    origin: tuple[bytes, int, int | None]
+    """The `File`, with its path as bytes: a file's name need not be UTF-8."""
     places: list[int]
     """The offset, length and line of each record, one after the other. An unknown line is 0."""
     size: int = 0
@@ -34,8 +35,13 @@ class Share(msgspec.Struct, array_like=True):
     """The records, compressed together. None when they can be read from `file` again."""
     lost: list[str] = []
     """The span ids of records that name this trace but could not be read."""
-    absorbed: list[str] = []
+    absorbed: list[bytes] = []
     """Files of this trace id that another document has taken in, and that are no trace of their own."""
+
+    @property
+    def file(self) -> File:
+        path, size, version = self.origin
+        return File(os.fsdecode(path), size, version)
 
 
 Parcel = tuple[str, bytes]
@@ -166,21 +172,31 @@ def parse_record(data: bytes, depth: int) -> Json:
     return value
 
 
+def shares_in(parcel: bytes) -> list[Share]:
+    return _decode_shares(fetch(_decode_blob(parcel)))
+
+
+def without_records(parcel: bytes) -> bytes:
+    """Enough of a parcel to reject its trace as too large."""
+    nothing = pack(encode([]))
+    return encode(encode([Share(s.trace_id, s.origin, s.places[:3], s.size, nothing) for s in shares_in(parcel)]))
+
+
 def group_shares(parcels: Iterable[bytes], *, most_bytes: float) -> Iterator[RawTrace]:
     """The traces under one key, by id. Past `most_bytes`, only a trace's size and places are kept."""
     traces: dict[str, RawTrace] = {}
     for parcel in parcels:
-        for share in _decode_shares(fetch(_decode_blob(parcel))):
+        for share in shares_in(parcel):
             trace = traces.get(share.trace_id) or traces.setdefault(share.trace_id, RawTrace(share.trace_id, []))
             trace.size += share.size
             if trace.size > most_bytes:
-                share = Share(share.trace_id, share.file, share.places[:3])
+                share = Share(share.trace_id, share.origin, share.places[:3])
                 if len(trace.shares) >= 1000:
                     continue
             trace.shares.append(share)
     for trace_id in sorted(traces):
         trace = traces[trace_id]
-        if absorbed := {path for share in trace.shares for path in share.absorbed}:
+        if absorbed := {os.fsdecode(path) for share in trace.shares for path in share.absorbed}:
             trace.shares = [share for share in trace.shares if share.size and resolved(share.file.path) not in absorbed]
         if trace.size and trace.shares:
             yield trace

@@ -1,26 +1,33 @@
-"""The job's four steps as PTransforms, for the job itself and for pipelines of your own.
+"""The job's steps as PTransforms, for the job itself and for pipelines of your own.
 
 Each wraps a plain function that does not need Beam: `scan`, `group_shares`, `convert` and `ShardWriter`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.transforms.window import GlobalWindows
 
 from spanloom import jsonio
-from spanloom_beam import metrics, progress, storage
-from spanloom_beam.batches import Batch, Tally
+from spanloom.errors import Rejected
+from spanloom.jsonio import Json
+from spanloom_beam import compression, manifest, metrics, progress, storage
+from spanloom_beam.batches import Batch, Ledger, Tally, is_jsonl
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
-from spanloom_beam.inputs import Split, match_inputs, plan_reads
+from spanloom_beam.hot_traces import TrimHotTraces
+from spanloom_beam.inputs import Split, bundle, match_inputs, plan_reads
 from spanloom_beam.pool import Offload
-from spanloom_beam.publish import RESULT
+from spanloom_beam.publish import RESULT, Run
 from spanloom_beam.scan import scan
 from spanloom_beam.shards import Shard, ShardWriter
+from spanloom_beam.spool import fetch
 from spanloom_beam.traces import Parcel, RawTrace, group_shares
 
 _TASK_BYTES = 4 << 20
@@ -31,10 +38,17 @@ class Read(NamedTuple):
     parcels: beam.PCollection[Parcel]
     """The records, keyed for `GroupTraces`."""
     notes: beam.PCollection[Batch]
-    """The rejections and counts of reading. Pass them to `WriteRows` with the rows."""
+    """The rejections and counts of reading. Pass them on with the converted batches."""
 
 
-class ReadSpans(beam.PTransform):
+class _Composite(beam.PTransform):
+    """Beam cannot use an annotation that names several collections, and would warn of it each time."""
+
+    def default_type_hints(self) -> Any:
+        return beam.typehints.decorators.IOTypeHints.empty()
+
+
+class ReadSpans(_Composite):
     """Read `config.inputs`. Files are listed on a worker, so their number does not swell the job request.
 
     Args:
@@ -46,12 +60,17 @@ class ReadSpans(beam.PTransform):
         self._config, self._scratch = config, scratch
 
     def expand(self, start: beam.pvalue.PBegin) -> Read:
-        tasks = start | "Start" >> beam.Impulse() | "List" >> beam.FlatMap(_list, self._config)
-        if self._scratch is None:
-            tasks |= "Spread" >> beam.Reshuffle()
-        scanned = tasks | "Scan" >> beam.ParDo(_Scan(self._config, self._scratch)).with_outputs("notes", main="parcels")
-        scanned.parcels.element_type = beam.typehints.KV[str, bytes]
-        return Read(scanned.parcels, scanned.notes)
+        config = _with_store_options(self._config, start.pipeline)
+        plan = bundle if self._scratch is None else plan_reads
+        tasks = start | "Start" >> beam.Impulse() | "List" >> beam.FlatMap(_list, config, os.getcwd(), plan)
+        if self._scratch is None:  # Dividing a file means opening it, which is too slow for the one worker that lists.
+            tasks |= "SpreadFiles" >> beam.Reshuffle()
+            tasks |= "Divide" >> beam.FlatMap(_divide, config)
+            tasks |= "SpreadRanges" >> beam.Reshuffle()
+        scanned = tasks | "Scan" >> beam.ParDo(_Scan(config, self._scratch)).with_outputs("notes", main="parcels")
+        parcels, notes = scanned.parcels, scanned.notes
+        parcels.element_type, notes.element_type = beam.typehints.KV[str, bytes], Batch
+        return Read(parcels if self._scratch else parcels | TrimHotTraces(config.limits.trace_mb * 1e6), notes)
 
 
 @beam.typehints.with_output_types(RawTrace)
@@ -69,54 +88,126 @@ class GroupTraces(beam.PTransform):
 @beam.typehints.with_input_types(RawTrace)
 @beam.typehints.with_output_types(Batch)
 class ConvertTraces(beam.PTransform):
-    """Traces to batches of finished lines in the formats of `config.to`, with their rejections and counts."""
+    """Traces to batches of finished lines in the formats of `config.to`, with their rejections and counts.
 
-    def __init__(self, config: Config) -> None:
+    Args:
+        keep: Your own filter. A trace that it refuses counts as filtered, and one for which it raises `Rejected` as
+            rejected. It is not shown a trace over `limits.trace_mb`.
+    """
+
+    def __init__(self, config: Config, *, keep: Callable[[RawTrace], object] | None = None) -> None:
         super().__init__()
-        self._config = config
+        self._config, self._keep = config, keep
 
     def expand(self, traces: beam.PCollection[RawTrace]) -> beam.PCollection[Batch]:
-        return traces | "Convert" >> beam.ParDo(_Convert(self._config))
+        return traces | "Convert" >> beam.ParDo(_Convert(self._config, self._keep))
 
 
-class WriteRows(beam.PTransform):
+class Rows(_Composite):
+    """One or more collections of batches to the lines of one folder, such as `chat` or `rejected`, as dicts."""
+
+    def __init__(self, folder: str) -> None:
+        if folder not in manifest.FOLDERS or folder == "parquet" or not is_jsonl(folder):
+            raise ValueError(f"{folder!r} is not one of a run's JSONL folders")
+        super().__init__(f"Rows({folder})")
+        self._folder = folder
+
+    def expand(self, batches: beam.PCollection[Batch] | Sequence[beam.PCollection[Batch]]) -> beam.PCollection[Json]:
+        return _from_each(batches, "Parse", lambda: beam.FlatMap(_rows, self._folder))
+
+
+class Totals(_Composite):
+    """One or more collections of batches to one dict, with a manifest's `counts`, `rows`, `losses` and `rejected`."""
+
+    def expand(self, batches: beam.PCollection[Batch] | Sequence[beam.PCollection[Batch]]) -> beam.PCollection[Json]:
+        tallies = _from_each(batches, "Tally", lambda: beam.Map(lambda batch: batch.tally))
+        return tallies | "Sum" >> beam.CombineGlobally(_sum) | "Nest" >> beam.Map(lambda tally: tally.nested())
+
+
+class WriteRows(_Composite):
     """Write one or more collections of batches into a run's work folder, for `Run.publish` to commit.
 
     Its output is the one path of the file that lists the shards and the totals.
     """
 
-    def __init__(self, config: Config, work: str) -> None:
+    def __init__(self, run: Run) -> None:
         super().__init__()
-        self._config, self._work = config, work
+        self._run = run
 
     def expand(self, batches: beam.PCollection[Batch] | Sequence[beam.PCollection[Batch]]) -> beam.PCollection[str]:
-        # Each is written where it is made: the direct runner would hold a Flatten of the rows in memory.
-        streams = [batches] if isinstance(batches, beam.PCollection) else batches
-        write = _Write(self._config, self._work)
-        receipts = [stream | f"Write{number}" >> beam.ParDo(write) for number, stream in enumerate(streams)]
-        return (
-            receipts
-            | "Receipts" >> beam.Flatten()
-            | "Gather" >> beam.GroupByKey()
-            | "Record" >> beam.Map(_record, self._work)
+        run = self._run
+        receipts = _from_each(batches, "Write", lambda: beam.ParDo(_Write(run.config, run.work)))
+        record = beam.Map(_record, run.config, run.work, run if run.detached else None)
+        return receipts | "Gather" >> beam.GroupByKey() | "Record" >> record
+
+
+def _from_each(batches: Any, label: str, step: Callable[[], beam.PTransform]) -> Any:
+    """The step runs where the batches are made: the direct runner would hold a Flatten of them in memory."""
+    streams = [batches] if isinstance(batches, beam.PCollection) else batches
+    return [stream | f"{label}{number}" >> step() for number, stream in enumerate(streams)] | "Join" >> beam.Flatten()
+
+
+def _with_store_options(config: Config, pipeline: beam.Pipeline) -> Config:
+    """Endpoints travel inside the steps, because not every kind of worker is given the pipeline's options."""
+    if config.beam_options or not any(map(storage.is_url, config.inputs)):
+        return config
+    given = pipeline.options.get_all_options(drop_default=True)
+    wanted = {name: value for name, value in given.items() if name.startswith(("s3_", "aws_", "no_auth")) and value}
+    return config.model_copy(update={"beam_options": PipelineOptions.from_dictionary(wanted)._flags})
+
+
+def _list(
+    _: bytes, config: Config, folder: str, plan: Callable[[list[Split]], Iterator[list[Split]]]
+) -> Iterator[list[Split]]:
+    """`folder` is where the job was started, which relative paths are relative to."""
+    storage.configure(config.beam_options)
+    if os.getcwd() != folder:
+        out, *inputs = (
+            p if not p or storage.is_url(p) else os.path.join(folder, p) for p in (config.out, *config.inputs)
         )
+        config = config.model_copy(update={"inputs": inputs, "out": out})
+    return plan(match_inputs(config)[0])
 
 
-def _list(_: bytes, config: Config) -> Iterator[list[Split]]:
-    return plan_reads(match_inputs(config)[0])
+def _divide(files: list[Split], config: Config) -> Iterator[list[Split]]:
+    storage.configure(config.beam_options)
+    return plan_reads(files)
 
 
 def _assemble(group: tuple[str, Iterable[bytes]], most_bytes: float) -> Iterator[RawTrace]:
     return group_shares(group[1], most_bytes=most_bytes)
 
 
-def _record(receipts: tuple[str, Iterable[Any]], work: str) -> str:
+def _rows(batch: Batch, folder: str) -> Iterator[Json]:
+    for block in batch.blocks:
+        held = {block.folder: block.data, manifest.INDEXES.get(block.folder): block.index_data}
+        if data := held.get(folder):
+            stream = io.BufferedReader(io.BytesIO(fetch(data)))
+            yield from map(jsonio.decode, compression.inflating(stream) or stream)
+
+
+def _sum(tallies: Iterable[Tally]) -> Tally:
+    total = Tally()
+    for tally in tallies:
+        total.extend(tally)
+    return total
+
+
+def _reach(work: str, config: Config) -> None:
+    if storage.is_url(work):  # Otherwise the options that reading took from the pipeline must stand.
+        storage.configure(config.beam_options)
+
+
+def _record(receipts: tuple[str, Iterable[Any]], config: Config, work: str, detached: Run | None) -> str:
+    _reach(work, config)
     shards, tallies = [], Tally()
     for written, tally in receipts[1]:
         shards += [shard._asdict() for shard in written]
         tallies.extend(tally)
     path = storage.join(work, RESULT)
     storage.write(path, jsonio.dumps({"files": sorted(shards, key=lambda shard: shard["path"])} | tallies.nested()))
+    if detached:
+        detached.publish_from_worker()
     return path
 
 
@@ -125,6 +216,7 @@ class _Scan(beam.DoFn):
         self._config, self._scratch = config, scratch
 
     def start_bundle(self) -> None:
+        storage.configure(self._config.beam_options)
         self._offload = Offload(scan)
 
     def process(self, splits: list[Split]) -> Iterator[Any]:
@@ -139,32 +231,51 @@ class _Scan(beam.DoFn):
         if not isinstance(output, Batch):
             return value
         progress.advance("reading", output.progress, to_come=output.tally["counts", "spans_read"])
+        metrics.report(output.tally, losses_of=self._config.to[0])
         return beam.pvalue.TaggedOutput("notes", value)
 
 
 class _Convert(beam.DoFn):
     """Converts traces a few megabytes at a time, which spreads the fixed costs of a task and of a block."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, keep: Callable[[RawTrace], object] | None) -> None:
+        self._config, self._keep = config, keep
 
     def start_bundle(self) -> None:
         self._offload, self._traces, self._size = Offload(convert), list[RawTrace](), 0
+        self._refused = Ledger(self._config)
 
     def process(self, trace: RawTrace) -> Iterator[Batch]:
+        if self._keep and trace.size <= self._config.limits.trace_mb * 1e6 and self._refuses(self._keep, trace):
+            return
         self._traces.append(trace)
         self._size += trace.size
         if self._size >= _TASK_BYTES or len(self._traces) >= _TASK_TRACES:
-            yield from self._submit()
+            yield from map(self._reported, self._submit())
+
+    def _refuses(self, keep: Callable[[RawTrace], object], trace: RawTrace) -> bool:
+        try:
+            if keep(trace):
+                return False
+            self._refused.tally.count("traces_filtered")
+        except Rejected as fault:
+            self._refused.reject_trace(fault, trace.trace_id, trace.places())
+        self._refused.tally.count("traces")
+        return True
 
     def _submit(self) -> Iterator[Batch]:
         traces, self._traces, self._size = self._traces, [], 0
         progress.advance("converting", sum(len(share.places) for trace in traces for share in trace.shares) // 3)
         return self._offload.submit(traces, self._config)
 
+    def _reported(self, batch: Batch) -> Batch:
+        metrics.report(batch.tally, losses_of=self._config.to[0])
+        return batch
+
     def finish_bundle(self) -> Iterator[Any]:
-        for batches in (self._submit() if self._traces else (), self._offload.drain()):
-            yield from map(GlobalWindows.windowed_value, batches)
+        refused = [self._refused.close()] if self._refused.tally else []
+        for batches in (self._submit() if self._traces else (), self._offload.drain(), refused):
+            yield from map(GlobalWindows.windowed_value, map(self._reported, batches))
 
 
 class _Write(beam.DoFn):
@@ -174,13 +285,13 @@ class _Write(beam.DoFn):
         self._config, self._work = config, work
 
     def start_bundle(self) -> None:
+        _reach(self._work, self._config)
         self._writer, self._shards, self._tally = ShardWriter(self._work, self._config), list[Shard](), Tally()
 
     def process(self, batch: Batch) -> Iterable[tuple[str, Any]]:
         for block in batch.blocks:
             self._shards += self._writer.write(block)
         self._tally.extend(batch.tally)
-        metrics.report(batch.tally, losses_of=self._config.to[0])
         return ()
 
     def finish_bundle(self) -> Iterator[Any]:

@@ -1,0 +1,17 @@
+# One image for Dataflow's workers, Flink's worker pool and the Flex Template's launcher. From the repository's root:
+#   docker build -f configs/dataflow/Dockerfile -t spanloom .
+# Beam's version must be the one in pyproject.toml, and Python's the one that submits the job.
+FROM apache/beam_python3.11_sdk:2.79.0
+
+COPY --from=gcr.io/dataflow-templates-base/python311-template-launcher-base:latest \
+    /opt/google/dataflow/python_template_launcher /opt/google/dataflow/python_template_launcher
+
+COPY pyproject.toml README.md LICENSE /src/
+COPY converters /src/converters
+COPY pipelines /src/pipelines
+RUN pip install --no-cache-dir "/src[aws,gcp]" && rm -r /src
+
+COPY configs/dataflow/launch.py /template/launch.py
+ENV FLEX_TEMPLATE_PYTHON_PY_FILE=/template/launch.py
+
+ENTRYPOINT ["/opt/apache/beam/boot"]

@@ -1,0 +1,48 @@
+"""Google Cloud Dataflow."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import TestOptions, WorkerOptions
+from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner, DataflowRuntimeException
+from apache_beam.runners.dataflow.internal.apiclient import DataflowJobAlreadyExistsError
+from google.api_core.exceptions import GoogleAPIError
+from google.auth.exceptions import GoogleAuthError
+from loguru import logger
+
+from spanloom_beam.config import Config
+from spanloom_beam.failures import RunFailed
+from spanloom_beam.runners.options import check, for_workers
+from spanloom_beam.runners.remote import cause_of, new_pipeline, shipping_package
+
+_FAILURES = (DataflowRuntimeException, DataflowJobAlreadyExistsError, GoogleAPIError, GoogleAuthError, RuntimeError)
+
+
+@contextmanager
+def open_pipeline(config: Config) -> Iterator[beam.Pipeline]:
+    launch = check(config)
+    options = for_workers([*config.beam_options, *([f"--max_num_workers={config.workers}"] if config.workers else [])])
+    options.view_as(TestOptions).dry_run = launch == "dry_run"
+    with nullcontext() if options.view_as(WorkerOptions).sdk_container_image else shipping_package(options):
+        pipeline = new_pipeline(DataflowRunner(), options)
+        yield pipeline
+        try:
+            result = pipeline.result = pipeline.run()
+            if launch == "wait":
+                logger.info("submitted", job=result.job_id())
+                _wait(result)
+        except _FAILURES as error:
+            raise RunFailed(f"Dataflow: {cause_of(error)}") from error
+
+
+def _wait(result: Any) -> None:
+    try:
+        state = result.wait_until_finish()
+    except BaseException:
+        with suppress(*_FAILURES):  # Nobody is left to publish its work, so it would only cost money.
+            result.cancel()
+        raise
+    if state != "DONE":
+        raise RuntimeError(f"the job ended as {state}")

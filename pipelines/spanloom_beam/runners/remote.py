@@ -1,0 +1,75 @@
+"""What Flink and Dataflow have in common: workers elsewhere, which need this package and report failure as text."""
+
+import re
+import secrets
+import tempfile
+import zipfile
+from base64 import urlsafe_b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import GoogleCloudOptions, SetupOptions
+
+import spanloom
+import spanloom_beam
+from spanloom_beam.failures import UsageError
+
+_WHEEL = b"Wheel-Version: 1.0\nGenerator: spanloom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+_EXCEPTION = re.compile(r"^(?:Caused by: )?(?:[\w$]+\.)*([A-Z][\w$]*: \S.*)", re.MULTILINE)
+
+
+def new_pipeline(runner: Any, options: Any) -> beam.Pipeline:
+    """The job gets a name of its own, so that stopping it can stop no other. A template's launcher fixes the name."""
+    cloud = options.view_as(GoogleCloudOptions)
+    if not cloud.template_location:
+        cloud.job_name = f"{cloud.job_name or 'spanloom'}-{secrets.token_hex(4)}"
+    try:
+        return beam.Pipeline(runner=runner, options=options)
+    except ValueError as error:
+        raise UsageError(" ".join(str(error).split())) from None
+
+
+def cause_of(error: BaseException) -> str:
+    """The innermost exception in a runner's report, which wraps a Python traceback in Java ones."""
+    text = str(error)
+    found: list[str] = _EXCEPTION.findall(text)
+    in_step = [line for line in found if " [while running" in line]
+    return (in_step or found or [" ".join(text.split())])[-1].partition(" [while running")[0][:1000]
+
+
+@contextmanager
+def shipping_package(options: Any) -> Iterator[None]:
+    """Have workers that start from Beam's stock image install the spanloom that is running here."""
+    with tempfile.TemporaryDirectory(prefix="spanloom-wheel-") as folder:
+        setup = options.view_as(SetupOptions)
+        setup.extra_packages = [str(write_wheel(Path(folder))), *(setup.extra_packages or [])]
+        yield
+
+
+def write_wheel(folder: Path) -> Path:
+    """Pack the installed files again. An installation has no source tree to build from, and may be in no index."""
+    installed = distribution("spanloom")
+    name = f"spanloom-{installed.version}"
+    files = {
+        path.relative_to(root.parent).as_posix(): path.read_bytes()
+        for root in (Path(package.__path__[0]) for package in (spanloom, spanloom_beam))
+        for path in sorted(root.rglob("*"))
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+    files[f"{name}.dist-info/METADATA"] = (installed.read_text("METADATA") or "").encode()
+    files[f"{name}.dist-info/WHEEL"] = _WHEEL
+    record = "".join(
+        f"{path},sha256={urlsafe_b64encode(sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"
+        for path, data in files.items()
+    )
+    files[f"{name}.dist-info/RECORD"] = f"{record}{name}.dist-info/RECORD,,\n".encode()
+    wheel = folder / f"{name}-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path, data in files.items():
+            archive.writestr(path, data)
+    return wheel
