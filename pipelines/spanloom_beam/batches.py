@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import string
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from spanloom import jsonio
 from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
-from spanloom.losses import Losses
+from spanloom.losses import Loss, Losses
 from spanloom_beam.compression import compress
 from spanloom_beam.config import Config
-from spanloom_beam.manifest import REJECTED
+from spanloom_beam.manifest import INDEXES, REJECTED
 from spanloom_beam.spool import Blob
 
 COUNTS = (
@@ -22,6 +23,7 @@ COUNTS = (
 """Every name under the manifest's `counts`."""
 FILE_REASONS = (Reason.FILE_UNREADABLE, Reason.FILE_CUT, Reason.FILE_CHANGED, Reason.INFLATES_TOO_MUCH)
 _EXCERPT = 1 << 16
+_WORD = string.ascii_letters + string.digits + "_-+/=.@%~"
 
 
 class Tally(dict[tuple[str, ...], int]):
@@ -38,7 +40,7 @@ class Tally(dict[tuple[str, ...], int]):
         self["counts", name] += amount
 
     def nested(self) -> Json:
-        tree: Json = {"counts": dict.fromkeys(COUNTS, 0)}
+        tree: Json = {"counts": dict.fromkeys(COUNTS, 0), "excluded": {}}
         for (*path, last), total in sorted(self.items()):
             node = tree
             for name in path:
@@ -57,11 +59,18 @@ class Place(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Whole lines for one output folder, compressed as the shards are."""
+    """Whole lines for one output folder. Those that go to JSONL shards are compressed as the shards are."""
 
     folder: str
+    """For Parquet, `parquet/<table>`."""
     data: Blob
     rows: int
+    index_data: bytes | None = None
+    """As many lines for the folder's index, if it has one. They travel together so that they stay in step."""
+
+
+def is_jsonl(folder: str) -> bool:
+    return folder != "atif-files" and not folder.startswith("parquet/")
 
 
 @dataclass(slots=True)
@@ -82,6 +91,13 @@ class Ledger:
 
     def add_row(self, folder: str, line: bytes, losses: Losses) -> None:
         self.lines.setdefault(folder, []).append(line)
+        self.count_row(folder, losses)
+
+    def add_line(self, folder: str, line: bytes) -> None:
+        """A line that is not itself one of the manifest's `rows`."""
+        self.lines.setdefault(folder, []).append(line)
+
+    def count_row(self, folder: str, losses: Losses) -> None:
         self.tally["rows", folder] += 1
         if losses:
             for loss, count in losses.items():
@@ -93,6 +109,8 @@ class Ledger:
         self.tally.count("records_rejected")
         self.tally.count("files_damaged", fault.reason in FILE_REASONS)
         excerpt = data[:_EXCERPT].decode(errors="replace").rstrip("\r\n") or None
+        if excerpt and self.config.redact and (len(data) >= _EXCERPT or fault.reason is Reason.FILE_CUT):
+            excerpt = excerpt.rstrip(_WORD)  # No pattern would know the first half of a secret.
         self._reject("read", fault, trace_id, place._asdict() | {"record": excerpt})
 
     def reject_trace(self, fault: Rejected, trace_id: str, places: list[Place]) -> None:
@@ -104,7 +122,16 @@ class Ledger:
         self.tally["rejected", fault.reason.value] += 1
         row = {"stage": stage, "reason": fault.reason.value, "detail": fault.detail, "trace_id": trace_id}
         row = row | dict.fromkeys((*Place._fields, "sources", "record")) | where
-        self.lines.setdefault(REJECTED, []).append(jsonio.dumps(jsonio.repair(row, Losses())))
+        row = jsonio.repair(row, Losses())
+        self.add_line(REJECTED, jsonio.dumps(self._redacted(row) if self.config.redact else row))
+
+    def _redacted(self, rejection: Json) -> Json:
+        redactor, losses = self.config.redactor(), Losses()
+        changed = {name: redactor.value(rejection[name], losses) for name in ("detail", "source", "sources", "record")}
+        changed["trace_id"] = rejection["trace_id"] and redactor.identifier(rejection["trace_id"], losses)
+        if losses:
+            self.tally["losses", REJECTED, Loss.REDACTED.value] += losses[Loss.REDACTED]
+        return rejection | changed
 
     def begin(self) -> Ledger:
         """A ledger for one trace, to `absorb` once all of its lines have been made."""
@@ -118,8 +145,18 @@ class Ledger:
     def close(self) -> Batch:
         """Everything so far, in blocks small enough to fill shards evenly. The ledger starts again empty."""
         most = self.config.shard_mb * 1e6 / 8
+        indexes = {folder: self.lines.pop(index) for folder, index in INDEXES.items() if index in self.lines}
+
+        def joined(folder: str, lines: list[bytes]) -> bytes:
+            return compress(b"\n".join([*lines, b""]), self.config.compress if is_jsonl(folder) else None)
+
         blocks = [
-            Block(folder, compress(b"\n".join([*run, b""]), self.config.compress), len(run))
+            Block(
+                folder,
+                joined(folder, lines[run]),
+                run.stop - run.start,
+                joined(INDEXES[folder], indexes[folder][run]) if folder in indexes else None,
+            )
             for folder, lines in self.lines.items()
             for run in _runs(lines, most)
         ]
@@ -132,11 +169,11 @@ def _position(place: Place) -> tuple[str, int]:
     return place.source, place.offset or 0
 
 
-def _runs(lines: list[bytes], most: float) -> Iterable[list[bytes]]:
+def _runs(lines: list[bytes], most: float) -> Iterator[slice]:
     start = size = 0
     for at, line in enumerate(lines):
         if size and size + len(line) > most:
-            yield lines[start:at]
+            yield slice(start, at)
             start, size = at, 0
         size += len(line) + 1
-    yield lines[start:]
+    yield slice(start, len(lines))

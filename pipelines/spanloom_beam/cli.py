@@ -9,7 +9,7 @@ from typing import NoReturn
 from spanloom_beam.failures import UsageError
 from spanloom_beam.terminal import plain
 
-COMMANDS = ("convert", "show", "validate")
+COMMANDS = ("convert", "show", "report", "calibrate", "validate", "schema")
 
 
 def main(argv: list[str] | None = None) -> int:

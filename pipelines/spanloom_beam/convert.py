@@ -1,7 +1,7 @@
 """The second stage: from each trace's records to its lines, a rejection, or a count that it was filtered."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import PurePath
 
@@ -20,20 +20,22 @@ from spanloom.spans.values import as_time
 from spanloom_beam import documents
 from spanloom_beam.batches import Batch, Ledger
 from spanloom_beam.config import Config
-from spanloom_beam.outputs import WRITERS, Converted
-from spanloom_beam.selection import in_window, select_rows, wants_id
+from spanloom_beam.outputs import Converted, write_trace
+from spanloom_beam.selection import add_tags, in_window, select_rows, wants_id
 from spanloom_beam.traces import Files, RawTrace, legible_id, parse_record
 
+_Write = Callable[[Converted, Ledger], object]
 
-def convert(traces: list[RawTrace], config: Config) -> Iterator[Batch]:
+
+def convert(traces: list[RawTrace], config: Config, *, write: _Write = write_trace) -> Iterator[Batch]:
     ledger = Ledger(config)
     with Files() as files:
         for trace in traces:
-            _account_for(trace, files, ledger)
+            _account_for(trace, files, ledger, write)
     yield ledger.close()
 
 
-def _account_for(trace: RawTrace, files: Files, ledger: Ledger) -> None:
+def _account_for(trace: RawTrace, files: Files, ledger: Ledger, write: _Write) -> None:
     """A trace ends as exactly one of converted, filtered and rejected; its lines are kept only if all were made."""
     config, own = ledger.config, None
     try:
@@ -42,10 +44,11 @@ def _account_for(trace: RawTrace, files: Files, ledger: Ledger) -> None:
             if not records:
                 return
             rows = rows_in_window(trace, records, ledger)
+            if config.tags:
+                add_tags(rows, config)
             if kept := rows and select_rows(rows, config.filter):
                 own = ledger.begin()
-                for name in config.to:
-                    WRITERS[name](Converted(rows, kept), own)
+                write(Converted(rows, kept), own)
     except Rejected as fault:
         ledger.reject_trace(fault, trace.trace_id, trace.places())
     except (RecursionError, PydanticSerializationError):  # JSON inside a string escapes the check on its record.
@@ -115,6 +118,10 @@ def rows_in_window(trace: RawTrace, records: list[Json], ledger: Ledger) -> list
     if lost := {span_id for share in trace.shares for span_id in share.lost}:
         trajectory.losses.add(Loss.SPAN_UNREADABLE, len(lost - {span.span_id for span in spans.spans}))
     rows = rows_of(trajectory, trace.trace_id)
+    if "openai-sft" in config.to or "trl" in config.to:
+        from spanloom.rows.sides import is_side_call
+
+        rows[0].is_side_call = is_side_call(trajectory, spans)
     if config.attributes:
         copied = {name: _attribute(spans, name) for name in config.attributes}
         for row in rows:

@@ -11,7 +11,10 @@ from spanloom_beam.config import Format
 NAME = "manifest.json"
 FORMAT_VERSION = 1
 REJECTED = "rejected"
-FOLDERS = frozenset({*get_args(Format), REJECTED})
+EXCLUDED = "excluded"
+INDEXES = {"openai-sft": "openai-sft-index"}
+"""For a format whose rows may hold no id: the folder whose files match its own, name for name and line for line."""
+FOLDERS = frozenset({*get_args(Format), *INDEXES.values(), REJECTED, EXCLUDED})
 """The folders that a run may write."""
 WORK_PREFIX = "_spanloom-"
 WORK_FOLDER = re.compile(rf"{WORK_PREFIX}[0-9a-f]{{16}}")

@@ -5,6 +5,8 @@ from datetime import datetime
 from spanloom.errors import Reason, Rejected
 from spanloom.ids import make_id
 from spanloom.rows.summary import Row
+from spanloom.signals import tags_of
+from spanloom.signals.thresholds import BUNDLED
 from spanloom_beam.config import Config, Filter
 
 
@@ -24,6 +26,12 @@ def in_window(first: datetime | None, config: Config) -> bool:
     return (config.since is None or first >= config.since) and (config.until is None or first < config.until)
 
 
+def add_tags(rows: list[Row], config: Config) -> None:
+    """Do it before redaction, which can make different calls look like one repeated."""
+    for row in rows:
+        row.fields["tags"] = tags_of(row.trajectory, config.thresholds or BUNDLED)
+
+
 def _passes(row: Row, wanted: Filter, *, by_name: bool) -> bool:
     fields = row.fields
     return (
@@ -31,6 +39,8 @@ def _passes(row: Row, wanted: Filter, *, by_name: bool) -> bool:
         and (not wanted.statuses or fields["status"] in wanted.statuses)
         and (not by_name or not wanted.agents or fields["agent"] in wanted.agents)
         and (not by_name or not wanted.models or fields["model"] in wanted.models)
+        and (not by_name or not wanted.tags or any(fields["tags"][tag] for tag in wanted.tags))
+        and not (wanted.without_tags and any(fields["tags"][tag] for tag in wanted.without_tags))
     )
 
 

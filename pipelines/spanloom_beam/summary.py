@@ -24,6 +24,11 @@ def summary(manifest: Json, config: Config) -> str:
             lines.append((label, _listing(worst) or "none"))
     if manifest["rejected"]:
         lines.append(("Rejected", f"{_listing(manifest['rejected'])} (see rejected/)"))
+    for name, reasons in manifest["excluded"].items():
+        lines.append(("Left out", f"of {name}: {_listing(reasons)} (see excluded/)"))
+    if "tags" in manifest:
+        fired = {tag: verdicts["fired"] for tag, verdicts in manifest["tags"].items() if verdicts["fired"]}
+        lines.append(("Tags fired", _listing(fired) or "none"))
     outcomes = ", ".join(f"{counts[f'traces_{name}']:,} {name}" for name in ("converted", "rejected", "filtered"))
     skipped = f"; {counts['files_skipped']:,} other file(s) skipped" if counts["files_skipped"] else ""
     lines.append(

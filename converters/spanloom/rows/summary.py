@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
+
+import orjson
 
 from spanloom.edges import slots
 from spanloom.edges.atif_to_responses import step_times
@@ -18,8 +20,6 @@ from spanloom.losses import BREAKS_TRANSCRIPT, Loss, Losses
 ROW_FACTS = "spanloom.row"
 """`AtifTrajectory.extra`: what a row knew that its steps may not show, so that converting it again keeps it."""
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
 
 @dataclass(slots=True, eq=False)
 class Row:
@@ -28,13 +28,16 @@ class Row:
     trajectory: AtifTrajectory
     fields: Json
     """`trace_id`, `id`, `parent_id`, `kind`, `session_id`, `agent`, `model`, times, `status` and `usage`."""
+    is_side_call: bool = False
+    """Set for training sets, on a main row that is only a judge's or a tool's conversation."""
 
 
 def iso(seconds: float | None) -> str | None:
     """A time in one fixed width, so that rows sort by it as text."""
     if seconds is None or not 0 < seconds < 2e11:
         return None
-    return f"{(_EPOCH + timedelta(seconds=seconds)).isoformat(timespec='microseconds')[:-6]}Z"
+    text = orjson.dumps(datetime.fromtimestamp(seconds, UTC))[1:-7].decode()  # Far quicker than `isoformat`.
+    return f"{text}Z" if len(text) > 19 else f"{text}.000000Z"
 
 
 def rows_of(trajectory: AtifTrajectory, trace_id: str) -> list[Row]:

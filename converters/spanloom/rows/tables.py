@@ -1,0 +1,167 @@
+"""A trace as rows of three flat tables, whose columns never depend on the data or the options."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from spanloom import jsonio
+from spanloom.edges import slots
+from spanloom.edges.atif_to_responses import step_times
+from spanloom.edges.content import arguments_text, plain_text
+from spanloom.edges.outcome import finish_reasons, has_failed
+from spanloom.formats.atif import AtifObservationResult, AtifStep
+from spanloom.jsonio import Json
+from spanloom.losses import Loss, Losses
+from spanloom.rows.summary import Row, iso
+from spanloom.signals import TAG_NAMES
+from spanloom.spans.values import as_name, as_time
+
+Column = Literal["string", "integer", "number", "boolean", "time"]
+
+_TIMES: dict[str, Column] = {"started_at": "time", "ended_at": "time", "duration_ms": "number"}
+_USAGE: dict[str, Column] = {
+    **dict.fromkeys(("prompt_tokens", "completion_tokens", "cached_tokens", "reasoning_tokens"), "integer"),
+    "cost_usd": "number",
+}
+_TOTALS = ("prompt_tokens", "completion_tokens", "cost_usd")
+_PLACE: dict[str, Column] = {
+    **dict.fromkeys(("trace_id", "row_id", "parent_row_id", "kind", "agent"), "string"),
+    "step_id": "integer",
+}
+
+TABLES: dict[str, dict[str, Column]] = {
+    "traces": {
+        **dict.fromkeys(("trace_id", "row_id", "session_id", "agent", "model", "status"), "string"),
+        **_TIMES,
+        **_USAGE,
+        **{f"total_{name}": _USAGE[name] for name in _TOTALS},
+        **dict.fromkeys(("conversation_count", "step_count", "tool_call_count"), "integer"),
+        "has_content_loss": "boolean",
+        **dict.fromkeys(("losses", "attributes"), "string"),
+        **dict.fromkeys((f"tag_{name}" for name in TAG_NAMES), "boolean"),
+    },
+    "steps": {
+        **_PLACE,
+        **dict.fromkeys(("source", "model", "message", "reasoning", "observation", "finish_reason"), "string"),
+        "failed": "boolean",
+        "tool_call_count": "integer",
+        **_TIMES,
+        **_USAGE,
+    },
+    "tool_calls": {
+        **_PLACE,
+        "position": "integer",
+        **dict.fromkeys(("call_id", "name", "arguments", "result", "status", "error_type"), "string"),
+        "subagent_row_id": "string",
+        **_TIMES,
+    },
+}
+
+
+def table_rows(rows: list[Row]) -> tuple[dict[str, list[Json]], Losses]:
+    """The rows of each table for all of a trace's conversations, and the trace's losses in them."""
+    losses = rows[0].trajectory.all_losses()
+    row_ids = {(row.fields["parent_id"], row.trajectory.trajectory_id): row.fields["id"] for row in rows}
+    steps: list[Json] = []
+    calls: list[Json] = []
+    for row in rows:
+        fields = row.fields
+        place = {name: fields[name] for name in ("trace_id", "kind", "agent")}
+        place |= {"row_id": fields["id"], "parent_row_id": fields["parent_id"]}
+        for step in row.trajectory.steps:
+            results: dict[str | None, list[AtifObservationResult]] = {}
+            for result in step.observation.results if step.observation else ():
+                results.setdefault(result.source_call_id, []).append(result)
+            place["step_id"] = step.step_id
+            steps.append(place | _step(step, results.get(None, []), losses))
+            for call, subagent in _calls(step, results, losses):
+                calls.append(place | call | {"subagent_row_id": row_ids.get((fields["id"], subagent))})
+    main, usages = rows[0].fields, [_usage(row.fields["usage"], losses) for row in rows]
+    starts, ends = ([row.fields[name] for row in rows] for name in ("started_at", "ended_at"))
+    trace = {
+        **{name: main[name] for name in ("trace_id", "session_id", "agent", "model", "status")},
+        "row_id": main["id"],
+        **_times(min(_seconds(starts), default=None), max(_seconds(ends), default=None)),
+        **usages[0],
+        **{f"total_{name}": _total([usage[name] for usage in usages], name, losses) for name in _TOTALS},
+        "conversation_count": len(rows),
+        "step_count": len(steps),
+        "tool_call_count": len(calls),
+        "has_content_loss": losses.has_content_loss(),
+        "losses": jsonio.as_text(losses.entries()),
+        "attributes": jsonio.as_text(main["attributes"]) if "attributes" in main else None,
+        **{f"tag_{name}": fired for name, fired in main.get("tags", {}).items()},
+    }
+    return {"traces": [trace], "steps": steps, "tool_calls": calls}, losses
+
+
+def _number(value: Any, column: str, losses: Losses) -> float | None:
+    """One value that does not fit its column would fail a whole file."""
+    if value is None or (type(value) in (int, float) and abs(value) < 2**62):
+        return value if value is None or _USAGE[column] == "number" else int(value)
+    losses.add(Loss.VALUE_INVALID)
+    return None
+
+
+def _usage(counts: Json, losses: Losses) -> Json:
+    return {name: _number(counts.get(name), name, losses) for name in _USAGE}
+
+
+def _total(amounts: list[float | None], column: str, losses: Losses) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return _number(round(sum(known), 12), column, losses) if known else None
+
+
+def _seconds(times: list[str | None]) -> Iterator[float]:
+    for text in times:
+        if time := as_time(text, Losses()):
+            yield time.timestamp()
+
+
+def _times(start: Any, end: Any) -> Json:
+    first, last = (iso(time) if type(time) in (int, float) else None for time in (start, end))
+    return {"started_at": first, "ended_at": last, "duration_ms": first and last and round((end - start) * 1000, 3)}
+
+
+def _text(results: list[AtifObservationResult], losses: Losses) -> str | None:
+    texts = [plain_text(result.content, losses) for result in results if result.content is not None]
+    return "\n".join(texts) if texts else None
+
+
+def _step(step: AtifStep, unlinked: list[AtifObservationResult], losses: Losses) -> Json:
+    extra, metrics = step.extra or {}, step.metrics
+    for slot in (slots.NON_TEXT_PARTS, slots.OUTPUT_ITEMS, slots.RESULT_ITEMS):
+        if isinstance(carried := extra.get(slot), list):
+            losses.add(Loss.PART_DROPPED, len(carried))
+    return {
+        "source": step.source,
+        "model": step.model_name,
+        "message": plain_text(step.message, losses),
+        "reasoning": step.reasoning_content,
+        "observation": _text(unlinked, losses),
+        "finish_reason": next(iter(finish_reasons(extra)), None),
+        "failed": has_failed(extra),
+        "tool_call_count": len(step.tool_calls or ()),
+        **_times(*step_times(step)),
+        **(_usage((metrics.extra or {}) | metrics.__dict__, losses) if metrics else {}),
+    }
+
+
+def _calls(
+    step: AtifStep, results: dict[str | None, list[AtifObservationResult]], losses: Losses
+) -> Iterator[tuple[Json, str | None]]:
+    """Each call's columns, and the trajectory id of the first subagent that it started."""
+    for position, call in enumerate(step.tool_calls or (), 1):
+        answers = results.get(call.tool_call_id, [])
+        extra = (answers and answers[0].extra) or {}
+        columns = {
+            "position": position,
+            "call_id": call.tool_call_id,
+            "name": call.function_name,
+            "arguments": arguments_text(call),
+            "result": _text(answers, losses),
+            "status": as_name(extra.get(slots.STATUS)),
+            "error_type": as_name(extra.get(slots.ERROR_TYPE)),
+            **_times(extra.get(slots.START_TIMESTAMP), extra.get(slots.END_TIMESTAMP)),
+        }
+        references = (reference for answer in answers for reference in answer.subagent_trajectory_ref or ())
+        yield columns, next((reference.trajectory_id for reference in references), None)
