@@ -4,7 +4,7 @@ import re
 import secrets
 from hashlib import sha256
 
-from spanloom_beam import storage
+from spanloom_beam import storage, stores
 from spanloom_beam.shards import Shard
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
@@ -23,12 +23,11 @@ def write_files(root: str, folder: str, block: bytes) -> list[Shard]:
     """Write each line of the block, a name and a document, as a file."""
     # An object appears whole or not at all. A local file needs a rename for that.
     draft = "" if storage.is_url(root) else f".{secrets.token_hex(6)}"
-    written = []
-    for line in block.splitlines(keepends=True):
-        name, _, document = line.partition(b" ")
-        written.append(Shard(f"{folder}/{name.decode()}", 1, len(document), sha256(document).hexdigest()))
-        storage.write(storage.join(root, written[-1].path + draft), document)
+    lines = (line.partition(b" ") for line in block.splitlines(keepends=True))
+    documents = {f"{folder}/{name.decode()}": document for name, _, document in lines}
+    paths = [storage.join(root, path) for path in documents]
+    drafts = {path + draft: data for path, data in zip(paths, documents.values(), strict=True)}
+    stores.for_each(lambda path: storage.write(path, drafts[path]), list(drafts))  # Each waits for a disk or a network.
     if draft:
-        paths = [storage.join(root, file.path) for file in written]
-        storage.move([path + draft for path in paths], paths)
-    return written
+        storage.move(list(drafts), paths)
+    return [Shard(path, 1, len(data), sha256(data).hexdigest()) for path, data in documents.items()]
