@@ -4,21 +4,12 @@ import argparse
 import json
 import subprocess
 import sys
-import venv
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from generate import make_sources
-from views import VIEWS
-
-PEER = ["evaluatorq==1.82.0", "openai==2.30.0"]
-
-
-def install_peer(folder: Path) -> Path:
-    venv.create(folder, with_pip=True)
-    python = folder / "bin" / "python"
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER], check=True)
-    return python
+from benchmarks.differential.generate import make_sources
+from benchmarks.differential.views import VIEWS
+from benchmarks.peer import add_peer_option, peer_python
 
 
 def convert(python: Path | str, module: str, runs: Path) -> dict:
@@ -41,19 +32,17 @@ def difference(ours: object, theirs: object, path: str = "") -> str | None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--peer-python", type=Path, help=f"a Python that has {' and '.join(PEER)} (default: install them)"
-    )
+    add_peer_option(parser)
     parser.add_argument("--runs", type=int, default=200, help="how many runs to generate")
     parser.add_argument("--exchanges", type=int, default=2, help="user turns in each run")
     parser.add_argument("--seed", type=int, default=0, help="the seed of the first run")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.runs)
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, peer_python(options) as python:
         runs = Path(folder, "runs.json")
         runs.write_text(json.dumps([make_sources(seed, options.exchanges) for seed in seeds]))
         ours = convert(sys.executable, "spanloom", runs)
-        theirs = convert(options.peer_python or install_peer(Path(folder, "peer")), "evaluatorq.formats", runs)
+        theirs = convert(python, "evaluatorq.formats", runs)
     differing = 0
     print(f"{'edge':<20}{'agree':>10}{'spanloom':>14}{'evaluatorq':>14}{'ratio':>8}")
     for edge in ours:

@@ -92,9 +92,18 @@ def test_a_row_has_the_contracts_fields_and_the_chosen_attributes(tmp_path):
     (row,) = rows(tmp_path / "out")
     assert len(row.pop("id")) == 32
     assert row == {
-        "trace_id": "t", "parent_id": None, "kind": "main", "session_id": None, "agent": "clerk",
-        "model": "small-1", "started_at": "2026-12-01T12:00:02.000000Z", "ended_at": "2026-12-01T12:00:03.000000Z",
-        "status": "ok", "losses": [], "tools": [], "attributes": {"app.user": "7", "env": None},
+        "trace_id": "t",
+        "parent_id": None,
+        "kind": "main",
+        "session_id": None,
+        "agent": "clerk",
+        "model": "small-1",
+        "started_at": "2026-12-01T12:00:02.000000Z",
+        "ended_at": "2026-12-01T12:00:03.000000Z",
+        "status": "ok",
+        "losses": [],
+        "tools": [],
+        "attributes": {"app.user": "7", "env": None},
         "usage": {"prompt_tokens": 10}
         | dict.fromkeys(("completion_tokens", "cached_tokens", "reasoning_tokens", "cost_usd")),
         "messages": [{"role": "user", "content": "t asks 1 é"}, {"role": "assistant", "content": "t hears 1"}],

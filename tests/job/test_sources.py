@@ -30,6 +30,12 @@ def test_our_own_output_converts_back_to_the_same_chat_rows(first, tmp_path, sou
     assert (manifest["rejected"], essence(tmp_path)) == ({}, essence(first))
 
 
+@pytest.mark.parametrize("source", ["chat", "responses", "atif"])
+def test_rows_read_as_spans_are_refused_with_the_flag_to_use(first, tmp_path, source):
+    dumps.convert(first / source, tmp_path)
+    assert {row["detail"].rpartition(" with ")[2] for row in rows(tmp_path, "rejected")} == {f"--from {source}."}
+
+
 def trajectory(*texts, **members):
     steps = [{"step_id": n + 1, "source": ("user", "agent")[n % 2], "message": text} for n, text in enumerate(texts)]
     return {"schema_version": "ATIF-v1.6", "agent": {"name": "solver", "version": "1"}, "steps": steps, **members}

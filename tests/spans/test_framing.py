@@ -85,6 +85,10 @@ def test_a_file_cut_anywhere_gives_what_precedes_and_says_so(name):
         assert between_records or found[-1] == Reason.FILE_CUT or data[:size].endswith(b"{\n"), data[:size]
 
 
+def test_a_fault_at_the_very_end_is_not_taken_for_a_cut():
+    assert outcome('{\n "a": 1,\n}') == [Reason.INVALID_JSON]
+
+
 def test_what_only_needs_repair_is_a_record():
     odd = b'{"a": NaN, "b": "\\ud83d", "c": 1e999, "d": "\xff"}'
     for data in (odd + b"\n" + odd, b"[" + odd + b", " + odd + b"]"):

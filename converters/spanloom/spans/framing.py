@@ -48,6 +48,7 @@ _ARRAY_OF_RECORDS = re.compile(rb"\[\s*+(?:\[\s*+){0,3}(?:[{\]]|$)")
 _FIRST_KEY = re.compile(rb'\{\s*"[^"\n]{1,40}"')
 _LINE_OF_RECORD = re.compile(rb"\n()[{\[]")
 _NEXT_LINE = re.compile(rb"\n()")
+_HALF_A_TOKEN = re.compile(r"[\w\\.+-]{0,9}")
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _SKIM_ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
 
@@ -221,7 +222,7 @@ def _lenient_length(window: memoryview) -> int | None:
     try:
         return _lenient(text)[1]
     except json.JSONDecodeError as error:
-        if error.msg.startswith("Unterminated") or (error.pos >= len(text) - 9 and "\n" not in text[error.pos :]):
+        if error.msg.startswith("Unterminated") or _HALF_A_TOKEN.fullmatch(text, error.pos):
             return None
         raise Rejected(
             Reason.INVALID_JSON, f"{error.msg.removesuffix(' at')} at byte {error.pos} of the record."

@@ -1,0 +1,135 @@
+"""What is timed. Each suite yields table rows: what, spanloom's cost, what it is compared with, and the ratio."""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from benchmarks import messy
+from benchmarks.speed import dumps
+from benchmarks.speed.measure import Cost, measure
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+SPANLOOM = (sys.executable, "-m", "spanloom_beam")
+TRACES = {"nightly": 20_000, "small": 80_000, "long": 250}
+
+Row = tuple[str, object, object, float]
+
+
+class Bench:
+    """Makes each input once, in a scratch folder, unless one was given for that mix."""
+
+    def __init__(self, scratch: Path, peer: Path, *, share: float, seed: int, given: dict[str, Path]) -> None:
+        self.scratch, self.peer, self.share, self.seed, self.dumps = scratch, peer, share, seed, given
+        self.peer_job = cache(self._peer_job)
+
+    def dump(self, mix: str, times: float = 1) -> Path:
+        name = mix if times == 1 else f"{mix}-{times}"
+        if name not in self.dumps:
+            count = max(round(TRACES[mix] * self.share * times), dumps.FILES)
+            self.dumps[name] = dumps.write_dump(self.scratch / name, mix, count, self.seed)
+        return self.dumps[name]
+
+    def job(self, source: Path, *flags: object, out: str = "out", repeats: int = 1) -> Cost:
+        costs = []
+        for _ in range(repeats):
+            shutil.rmtree(self.scratch / out, ignore_errors=True)
+            costs.append(measure(*SPANLOOM, "convert", source, "--out", self.scratch / out, *flags))
+        return min(costs)
+
+    def _peer_job(self, how: str, mix: str) -> Cost:
+        return measure(self.peer, HERE / "peer_job.py", how, self.dump(mix), self.scratch / "peer-out")
+
+
+def _faster(what: str, ours: Cost, theirs: Cost) -> Row:
+    return what, ours, theirs, theirs.seconds / ours.seconds
+
+
+def _slower(what: str, ours: Cost, base: Cost) -> Row:
+    return what, ours, base, ours.seconds / base.seconds
+
+
+def job(bench: Bench) -> Iterator[Row]:
+    """The whole process, to chat, with default options. The ratio is how many times faster than evaluatorq."""
+    plain = bench.dump("nightly")
+    ours = bench.job(plain, repeats=2)
+    yield _faster("nightly, against Beam", ours, bench.peer_job("beam", "nightly"))
+    yield _faster("nightly, against a process pool", ours, bench.peer_job("pool", "nightly"))
+    for make in (dumps.shuffled, dumps.gzipped):
+        source = make(plain, bench.scratch / make.__name__)
+        yield _faster(f"nightly {make.__name__}, against Beam", bench.job(source), bench.peer_job("beam", "nightly"))
+        shutil.rmtree(source)
+    for mix in ("small", "long"):
+        yield _faster(f"{mix}, against Beam", bench.job(bench.dump(mix)), bench.peer_job("beam", mix))
+
+
+def scale(bench: Bench) -> Iterator[Row]:
+    """Ten times the input, against spanloom itself. The ratio is how many times longer it takes."""
+    large = bench.dump("nightly", 10)
+    two = bench.job(large, "--workers", 2)
+    yield _slower("ten nights against one", two, bench.job(bench.dump("nightly"), "--workers", 2))
+    yield _slower("one worker against two", bench.job(large, "--workers", 1), two)
+    packed = dumps.gzipped(large, bench.scratch / "large-gzipped")
+    shutil.rmtree(large)
+    yield _slower("gzipped against plain", bench.job(packed, "--workers", 2), two)
+
+
+def library(bench: Bench) -> Iterator[Row]:
+    """One core, through the public classes, in CPU time per trace. The ratio is how many times faster."""
+    for mix in TRACES:
+        ours, theirs = (
+            json.loads(subprocess.check_output([python, HERE / "library.py", module, bench.dump(mix)]))
+            for python, module in ((sys.executable, "spanloom"), (bench.peer, "evaluatorq.formats"))
+        )
+        for name, seconds in ours.items():
+            yield f"{mix}: {name}", f"{seconds * 1e6:,.0f} µs", f"{theirs[name] * 1e6:,.0f} µs", theirs[name] / seconds
+
+
+def startup(bench: Bench) -> Iterator[Row]:
+    """The ratio is how many times longer spanloom takes."""
+    beam = measure(sys.executable, "-c", "import apache_beam", repeats=7)
+    yield _slower("the README example, against importing Beam", bench.job(ROOT / "examples/spans", repeats=7), beam)
+    peer = measure(bench.peer, "-c", "import evaluatorq.formats", repeats=7)
+    ours = measure(sys.executable, "-c", "import spanloom", repeats=7)
+    yield _slower("import spanloom, against importing evaluatorq.formats", ours, peer)
+    yield _slower("spanloom --help, against the same", measure(*SPANLOOM, "--help", repeats=7), peer)
+
+
+def rest(bench: Bench) -> Iterator[Row]:
+    """The other features, against the same night to chat. The ratio is how many times longer they take."""
+    night, scratch = bench.dump("nightly"), bench.scratch
+    chat = bench.job(night)
+    three = bench.job(night, "--to", "chat,responses,atif", out="three")
+    yield _slower("--to chat,responses,atif", three, chat)
+    for flags in ("--to otel", "--to openai-sft", "--to trl", "--to parquet", "--to atif-files", "--tags", "--redact"):
+        yield _slower(flags, bench.job(night, *flags.split()), chat)
+    yield _slower("--compress zstd", bench.job(night, "--compress", "zstd"), chat)
+    for source in ("atif", "chat", "responses"):
+        yield _slower(f"--from {source}", bench.job(scratch / "three", "--from", source), chat)
+    with min(night.iterdir()).open("rb") as file:
+        trace_id = json.loads(file.readline())["trace_id"]
+    yield _slower("show, from the dump", measure(*SPANLOOM, "show", trace_id, night), chat)
+    yield _slower("report", measure(*SPANLOOM, "report", scratch / "three"), chat)
+    yield _slower("calibrate", measure(*SPANLOOM, "calibrate", night, "--out", scratch / "thresholds.toml"), chat)
+    own = measure(sys.executable, ROOT / "examples/own_pipeline.py", night, scratch / "own")
+    yield _slower("the PTransforms with a filter (`examples/own_pipeline.py`)", own, chat)
+    with (scratch / "messy.jsonl").open("w") as file:
+        for spans, _ in messy.traces(round(TRACES["nightly"] * bench.share), seed=bench.seed):
+            file.writelines(json.dumps(span) + "\n" for span in spans)
+    yield _slower("as many messy traces", bench.job(scratch / "messy.jsonl"), chat)
+
+
+SUITES = {suite.__name__: suite for suite in (job, library, startup, rest, scale)}
+SCRIPTS = {
+    "edges": [
+        ("differential.run", "--runs", "200", "--exchanges", "2"),
+        ("differential.run", "--runs", "5", "--exchanges", "60"),
+    ],
+    "tags": [("tag_agreement",)],
+    "growth": [("scaling",)],
+}
+"""Suites that are programs of their own, and print their own tables."""
