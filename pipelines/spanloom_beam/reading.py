@@ -37,7 +37,8 @@ class Content:
         self.is_archive = archive is not None
         self.fault: Rejected | None = None
         self._next: Callable[[int], bytes] = archive.read1 if archive else stream.read
-        self._room = max(4e6 * limits.record_mb, limits.inflation * split.file.size) if archive else float("inf")
+        self._limits, self._inflated = limits, 0
+        self._consumed = stream.tell if archive and stream.seekable() else None
         self._started = False
         self.start = self._read()
 
@@ -51,8 +52,9 @@ class Content:
             detail = f"The archive is corrupt ({str(error).partition(' (b')[0]}). What precedes the damage was read."
             self.fault = Rejected(Reason.FILE_UNREADABLE, detail)
             return b""
-        self._room -= len(data)
-        if self._room < 0:
+        self._inflated += len(data)
+        is_large = self._inflated > 4e6 * self._limits.record_mb
+        if is_large and self._consumed and self._inflated > self._limits.inflation * self._consumed():
             detail = "The archive inflates to more than limits.inflation times its size. The rest was not read."
             self.fault = Rejected(Reason.INFLATES_TOO_MUCH, detail)
         return data

@@ -21,6 +21,8 @@ from spanloom_beam.spool import Spool, fetch
 from spanloom_beam.traces import Parcel, Share, encode, legible_id, parse_json
 
 _FLUSH_BYTES = 32 << 20
+"""The more of a trace is packed together, the better it packs. Locally that saves nothing, and memory matters."""
+_LOCAL_FLUSH_BYTES = 8 << 20
 _FLUSH_SHARES = 50_000
 _LOCAL_KEYS = 128
 """The direct runner holds every shuffled element in memory, so there many traces share a key."""
@@ -39,6 +41,7 @@ class _Scanner:
         self.config, self.is_local = config, scratch is not None
         self.ledger, self.spool = Ledger(config), Spool(scratch)
         self.shares: dict[tuple[str, str, bool], tuple[Share, list[bytes]]] = {}
+        self.most_held = _LOCAL_FLUSH_BYTES if self.is_local else _FLUSH_BYTES
         self.held = self.bad_in_a_row = 0
         self.nameless: list[tuple[Frame, bytes]] = []  # The spans with no trace id in the array being read.
         self.nameless_size = 0
@@ -90,7 +93,7 @@ class _Scanner:
                     self._add(trace_id, frame, None if in_place else frame.data)
                 else:
                     self._add_unusual(frame)
-                if self.held > _FLUSH_BYTES or len(self.shares) > _FLUSH_SHARES:
+                if self.held > self.most_held or len(self.shares) > _FLUSH_SHARES:
                     yield from self.flush()
         finally:
             self._end_array()
