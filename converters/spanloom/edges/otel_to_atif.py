@@ -1,14 +1,13 @@
 """OTel to ATIF: each reconstructed conversation as a trajectory, embedded in its parent's."""
 
-from collections import Counter
-
 from pydantic import ValidationError
 
 from spanloom.edges import slots
 from spanloom.edges.content import arguments_text, final_metrics
-from spanloom.edges.messages_to_steps import Issued, StepWriter, observe
-from spanloom.edges.span_details import carried, describe
-from spanloom.edges.tool_spans import ToolSpans, apply_tool_span, tool_arguments, tool_name
+from spanloom.edges.drafts import Draft, write_steps
+from spanloom.edges.messages_to_steps import Issued, observe
+from spanloom.edges.span_details import carried
+from spanloom.edges.tool_claims import claim_tool_spans
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.atif import (
     AtifFinalMetrics,
@@ -19,34 +18,19 @@ from spanloom.formats.atif import (
     new_trajectory,
 )
 from spanloom.formats.base import with_losses
-from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallResponsePart, OtelTrace, new_call_part
+from spanloom.formats.otel import OtelSpan, OtelTrace
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import Facts, facts_of
-from spanloom.spans.history import writable
 from spanloom.spans.tools import add_tools, read_tools
 from spanloom.spans.values import as_name
-from spanloom.threads.calls import Call, Prompt, prompt_texts, same_prompt
+from spanloom.threads.calls import Call
 from spanloom.threads.family import Conversation, reconstruct
 from spanloom.threads.scopes import Scope
 
 _TRACE_LOSSES = (Loss.SPAN_MERGED, Loss.VALUE_INVALID)
 """Of the losses from reading a trace, those that belong to no one span."""
-
-
-class _Draft:
-    """One conversation on its way to a trajectory."""
-
-    __slots__ = ("by_tool_span", "conversation", "losses", "made_by", "trajectory", "writer")
-
-    trajectory: AtifTrajectory
-
-    def __init__(self, conversation: Conversation, trace_id: str) -> None:
-        self.conversation, self.losses = conversation, Losses()
-        self.writer = StepWriter(f"{trace_id}/{conversation.calls[0].span.span_id}", self.losses)
-        self.made_by: dict[Issued, int] = {}  # For each tool call that a recorded model call made: which one.
-        self.by_tool_span: dict[str, Issued] = {}
 
 
 def otel_to_atif(
@@ -60,15 +44,15 @@ def otel_to_atif(
     family = reconstruct(trace.spans)
     trace_id = trace.trace_id
     spans = family.survey.by_id if described or slots.CALL_ORDINAL in family.conversations[0].calls[0].facts else None
-    drafts = {conversation: _Draft(conversation, trace_id) for conversation in family.conversations}
+    drafts = {conversation: Draft(conversation, trace_id) for conversation in family.conversations}
     main = drafts[family.conversations[0]]
-    pools = {scope: ToolSpans(scope.tools) for scope in family.survey.scopes if scope.tools and scope.calls}
+    with_tools: dict[Scope, list[Draft]] = {}
     for conversation, draft in drafts.items():
-        _write_steps(draft, spans)
-        if pool := pools.get(conversation.scope):
-            _claim_by_id(draft, pool)
-    if pools:
-        _claim_the_rest(drafts, pools)
+        write_steps(draft, spans)
+        if conversation.scope.tools:
+            with_tools.setdefault(conversation.scope, []).append(draft)
+    for scope, own in with_tools.items():
+        claim_tool_spans(own, scope.tools)
     for draft in drafts.values():
         if draft is main or draft.writer.steps:
             draft.trajectory = _trajectory(draft, family.survey.spans[0][0], trace_id, is_main=draft is main)
@@ -87,129 +71,6 @@ def otel_to_atif(
     if agent_version != "unknown":
         agent["version"] = agent_version
     return main.trajectory
-
-
-def _new_prompt(call: Call, prompted: Call | None) -> Prompt:
-    """The system messages that the conversation has not just had. An instruction repeated as a message is one."""
-    if prompted is None and (len(call.prompt) == 1 or slots.CALL_ORDINAL in call.facts):
-        return call.prompt
-    if prompted and same_prompt(call, prompted):
-        return []
-    known = prompt_texts(prompted.prompt) if prompted else []
-    texts = prompt_texts(call.prompt)
-    repeated = bool(call.span.system_instructions) and texts[1:2] == texts[:1]
-    return [entry for entry, text in list(zip(call.prompt, texts, strict=True))[repeated:] if text not in known]
-
-
-def _write_steps(draft: _Draft, spans: dict[str, OtelSpan] | None) -> None:
-    """Without `spans`, only a failed call is described."""
-    writer, losses, steps = draft.writer, draft.losses, draft.writer.steps
-    prompted: Call | None = None
-    input_losses = Losses()
-    for number, call in enumerate(draft.conversation.calls):
-        for message in call.late:
-            if type(part := message.parts[-1]) is OtelToolCallResponsePart:
-                writer.answer(part, late=True)
-        if call.prompt and (prompted is None or call.prompt != prompted.prompt):
-            for role, parts in _new_prompt(call, prompted):
-                writer.input_step(role, parts)
-            prompted = prompted if prompted and call.input_gap and same_prompt(call, prompted) else call
-        writer.write(call.fresh)
-        if call.input_losses:  # A fault in a history is there again each time that the history is.
-            (input_losses.extend if call.fresh is call.history else input_losses.cover)(call.input_losses)
-        if call.input_gap and not (call.retried and not call.fresh):
-            losses.add(call.input_gap)
-        if call.losses:
-            losses.extend(call.losses)
-        if not call.reply and not _is_a_turn(call):
-            continue
-        if call.reply_gap and not call.retried and (call.reply or not call.failed):
-            losses.add(call.reply_gap, slots.CALL_ORDINAL not in call.facts)
-        first, issued = len(steps), len(writer.issued)
-        writer.write(call.reply, one_turn=True, answerable=not call.retried)
-        last = len(steps) - 1
-        while last >= first and steps[last].source != "agent":
-            last -= 1
-        if last < first:
-            writer.agent_step([])
-            last = -1
-        if spans is not None or call.failed or not call.reply:
-            describe(steps[last], call, (spans or {}).get(call.span.parent_span_id or ""), losses)
-        for at in range(issued, len(writer.issued)):
-            draft.made_by[writer.issued[at]] = number
-    if input_losses:
-        losses.extend(input_losses)
-
-
-def _is_a_turn(call: Call) -> bool:
-    """Whether a span with no output stands for a call, and not only for input that no model has answered yet."""
-    evidence = call.failed or call.start is not NEVER or call.span.output_messages is not None
-    return evidence or not call.facts.keys().isdisjoint(("model", "requested_model", "prompt_tokens"))
-
-
-def _around(draft: _Draft, issued: Issued) -> tuple[Call, Call | None]:
-    """The model call that made a tool call, and the next one."""
-    calls, number = draft.conversation.calls, draft.made_by[issued]
-    return calls[number], calls[number + 1] if number + 1 < len(calls) else None
-
-
-def _apply(draft: _Draft, issued: Issued, span: OtelSpan) -> None:
-    following = _around(draft, issued)[1] if issued in draft.made_by else None
-    last = following.fresh[-1].parts[-1:] if following and following.input_gap and following.fresh else []
-    apply_tool_span(span, issued, draft.losses, cut=any(getattr(part, "id", "") == issued.recorded_id for part in last))
-    draft.by_tool_span[span.span_id] = issued
-
-
-def _claim_by_id(draft: _Draft, pool: ToolSpans) -> None:
-    issued_calls = draft.writer.issued
-    reused = len({issued.recorded_id for issued in issued_calls}) < len(issued_calls)
-    for issued in issued_calls:
-        if issued in draft.made_by:
-            span = pool.by_id(issued, *_around(draft, issued), reused=reused)
-        else:
-            span = None if reused else pool.by_id(issued, draft.conversation.calls[0], None, reused=False)
-        if span:
-            _apply(draft, issued, span)
-
-
-def _claim_the_rest(drafts: dict[Conversation, _Draft], pools: dict[Scope, ToolSpans]) -> None:
-    """Match tool spans that have no call id, or one that no call has; then account for those still left."""
-    hosts: dict[Scope, _Draft] = {}
-    for conversation, draft in drafts.items():
-        pool = pools.get(conversation.scope)
-        if pool is None or not pool.unclaimed:
-            continue
-        hosts.setdefault(conversation.scope, draft)
-        matched = set(draft.by_tool_span.values())
-        waiting = [issued for issued in draft.made_by if issued not in matched]
-        uses = Counter((issued.step.step_id, issued.call.function_name) for issued in waiting)
-        for issued in waiting:
-            only = uses[issued.step.step_id, issued.call.function_name] == 1
-            if span := pool.by_content(issued, *_around(draft, issued), only=only):
-                _apply(draft, issued, span)
-    for scope, draft in hosts.items():
-        last = draft.conversation.calls[-1]
-        made = {issued.recorded_id for issued in draft.writer.issued}
-        for span in pools[scope].unclaimed.values():
-            call_id = as_name(facts_of(span).get("tool_call_id"))
-            trailing = span.start_time and span.start_time >= last.start and not last.failed
-            if (
-                call_id
-                and call_id not in made
-                and trailing
-                and span.parent_span_id in (last.parent_id, last.span.span_id)
-            ):
-                _stand_in(draft, span, call_id)
-            else:
-                draft.losses.add(Loss.TOOL_SPAN_UNMATCHED)
-
-
-def _stand_in(draft: _Draft, span: OtelSpan, call_id: str) -> None:
-    """A call id shows that a model asked for the tool, though the span of that model call does not say so."""
-    arguments = writable(tool_arguments(span), draft.losses)
-    draft.writer.agent_step([new_call_part(id=call_id, name=tool_name(span), arguments=arguments)])
-    draft.losses.add(Loss.CALL_FROM_TOOL_SPAN)
-    _apply(draft, draft.writer.issued[-1], span)
 
 
 def _tool_definitions(calls: list[Call], losses: Losses) -> list[Json] | None:
@@ -242,7 +103,7 @@ def _session_id(*sources: Facts) -> str | None:
     return session
 
 
-def _trajectory(draft: _Draft, root: OtelSpan, trace_id: str, *, is_main: bool) -> AtifTrajectory:
+def _trajectory(draft: Draft, root: OtelSpan, trace_id: str, *, is_main: bool) -> AtifTrajectory:
     conversation, losses, steps = draft.conversation, draft.losses, draft.writer.steps
     first = conversation.calls[0]
     # A side call under an agent's span is not that agent.
@@ -283,7 +144,7 @@ def _carried_totals(about: Facts, losses: Losses) -> AtifFinalMetrics | None:
         return None
 
 
-def _delegating_call(parent: _Draft, child: Conversation, by_caller: dict[Call, list[Issued]]) -> Issued | None:
+def _delegating_call(parent: Draft, child: Conversation, by_caller: dict[Call, list[Issued]]) -> Issued | None:
     if child.tool_span:
         return parent.by_tool_span.get(child.tool_span.span_id)
     options = by_caller.get(child.caller, []) if child.caller else []
@@ -294,7 +155,7 @@ def _delegating_call(parent: _Draft, child: Conversation, by_caller: dict[Call, 
     return options[0] if len(options) == 1 else None
 
 
-def _embed(drafts: dict[Conversation, _Draft]) -> None:
+def _embed(drafts: dict[Conversation, Draft]) -> None:
     by_caller: dict[Call, list[Issued]] = {}
     for conversation, draft in drafts.items():
         for issued, number in draft.made_by.items():

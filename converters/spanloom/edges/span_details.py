@@ -23,7 +23,7 @@ def carried(facts: Facts, slot: str, kind: type[T], losses: Losses) -> T | None:
     """A value that ATIF to OTel stored in an attribute as JSON text."""
     value = facts.get(slot)
     try:
-        value = jsonio.loads(value, losses) if type(value) is str else value
+        value = jsonio.loads(value, losses) if type(value) is str else jsonio.repair(value, losses)
     except ValueError:
         value = ""
     if value is not None and not isinstance(value, kind):

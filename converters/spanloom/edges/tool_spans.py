@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Hashable
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
@@ -45,35 +46,47 @@ def _start(span: OtelSpan) -> datetime:
     return span.start_time or NEVER
 
 
+def _call_key(issued: Issued) -> bytes | str:
+    return arguments_key(arguments_text(issued.call))
+
+
 class ToolSpans:
     """The tool spans of one scope. Each is given to at most one call."""
 
     def __init__(self, spans: list[OtelSpan]) -> None:
         self.unclaimed = {span.span_id: span for span in sorted(spans, key=time_order)}
-        self._by_id: dict[Hashable, list[OtelSpan]] = {}
-        self._by_content: dict[Hashable, list[OtelSpan]] | None = None
+        self._by_id: dict[str | None, list[OtelSpan]] = {}
         for span in self.unclaimed.values():
             self._by_id.setdefault(as_name(facts_of(span).get("tool_call_id")), []).append(span)
 
-    def by_id(self, issued: Issued, made: Call, following: Call | None, *, reused: bool) -> OtelSpan | None:
-        spans = self._by_id.get(issued.recorded_id) if issued.recorded_id else None
-        if spans and len(spans) == 1 and not reused:
-            return self.unclaimed.pop(spans[0].span_id, None)
-        return self._claim(spans or [], issued, made, following)
+    def only_one(self, issued: Issued) -> OtelSpan | None:
+        """Claim the span with this call's id, if there is just one."""
+        spans = self.by_id(issued)
+        return self.unclaimed.pop(spans[0].span_id, None) if len(spans) == 1 else None
 
-    def by_content(self, issued: Issued, made: Call, following: Call | None, *, only: bool) -> OtelSpan | None:
-        """By name and arguments; by name alone if the span has no arguments and the turn `only` calls the tool once."""
-        if self._by_content is None:
-            self._by_content = {}
-            for span in self.unclaimed.values():
-                arguments = tool_arguments(span)
-                key = tool_name(span), None if arguments is None else arguments_key(arguments)
-                self._by_content.setdefault(key, []).append(span)
-        name = issued.call.function_name
-        spans = self._by_content.get((name, arguments_key(arguments_text(issued.call))))
-        return self._claim(spans or (only and self._by_content.get((name, None))) or [], issued, made, following)
+    def by_id(self, issued: Issued) -> list[OtelSpan]:
+        return self._by_id.get(issued.recorded_id, []) if issued.recorded_id else []
 
-    def _claim(self, spans: list[OtelSpan], issued: Issued, made: Call, following: Call | None) -> OtelSpan | None:
+    def by_id_and_arguments(self, issued: Issued) -> list[OtelSpan]:
+        return self._by_content.get(("id", issued.recorded_id or "", _call_key(issued)), [])
+
+    def by_arguments(self, issued: Issued) -> list[OtelSpan]:
+        return self._by_content.get(("name", issued.call.function_name, _call_key(issued)), [])
+
+    def by_name(self, issued: Issued) -> list[OtelSpan]:
+        """Only those that record no arguments."""
+        return self._by_content.get(("name", issued.call.function_name, None), [])
+
+    @cached_property
+    def _by_content(self) -> dict[Hashable, list[OtelSpan]]:
+        index: dict[Hashable, list[OtelSpan]] = {}
+        for span in self.unclaimed.values():
+            key = None if (arguments := tool_arguments(span)) is None else arguments_key(arguments)
+            index.setdefault(("name", tool_name(span), key), []).append(span)
+            index.setdefault(("id", as_name(facts_of(span).get("tool_call_id")), key), []).append(span)
+        return index
+
+    def claim(self, spans: list[OtelSpan], made: Call, following: Call | None) -> OtelSpan | None:
         """The best of the spans that ran between the call that asked for the tool and the next one."""
         if slots.CALL_ORDINAL in made.facts:
             ordinal = made.facts[slots.CALL_ORDINAL]
@@ -85,8 +98,8 @@ class ToolSpans:
         fit = [span for span in fit if span.span_id in self.unclaimed]
         if not fit:
             return None
-        wanted, near = arguments_key(arguments_text(issued.call)), (made.parent_id, made.span.span_id)
-        best = max(fit, key=lambda span: (arguments_key(tool_arguments(span)) == wanted, span.parent_span_id in near))
+        near = (made.parent_id, made.span.span_id)
+        best = max(fit, key=lambda span: (span.parent_span_id in near, _start(span) >= made.end))
         del spans[
             next(at for at in range(bisect_left(spans, _start(best), key=_start), len(spans)) if spans[at] is best)
         ]

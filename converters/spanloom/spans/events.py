@@ -1,6 +1,7 @@
 """Span events, where older GenAI instrumentation records messages."""
 
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeGuard
 
 from spanloom import jsonio
 from spanloom.jsonio import Json
@@ -8,22 +9,21 @@ from spanloom.losses import Losses
 from spanloom.spans.attributes import Facts, read_facts
 from spanloom.spans.messages import ROLES, is_message
 from spanloom.spans.otlp import key_values
-from spanloom.spans.parts import looks_like_parts
+from spanloom.spans.parts import parts_in_text
 from spanloom.spans.values import as_name, listed
 
 
-def _parsed(value: Any) -> Any:
-    """A message or a list of parts that was recorded as JSON text; anything else as it is."""
-    if type(value) is str and value.startswith(("{", "[")):
-        try:
-            inner = jsonio.loads(value, Losses())
-        except ValueError:
-            return value
-        if is_message(inner) or (type(inner) is list and looks_like_parts(inner)):
-            return inner
-        if type(inner) is dict and inner and inner.keys() <= {"content", "tool_calls"}:
-            return inner
-    return value
+def _is_body(value: Any) -> TypeGuard[Json]:
+    return is_message(value) or (type(value) is dict and bool(value) and value.keys() <= {"content", "tool_calls"})
+
+
+def _message(value: Any) -> Json:
+    """An event's message, which may be JSON text or only its content."""
+    if type(value) is str and value.startswith("{"):
+        with suppress(ValueError):
+            if _is_body(inner := jsonio.loads(value, Losses())):
+                value = inner
+    return value if _is_body(value) else {"content": parts_in_text(value)}
 
 
 def add_event_facts(events: Any, facts: Facts, *, failed: bool) -> None:
@@ -41,11 +41,10 @@ def add_event_facts(events: Any, facts: Facts, *, failed: bool) -> None:
         if name == "gen_ai.choice":
             if as_name(fields.get("index")) not in (None, "0"):
                 facts["choices"] = 2
-            message = _parsed(fields.get("message", fields.get("content")))
-            message = message if type(message) is dict else {"content": message}
+            message = _message(fields.get("message", fields.get("content")))
             answered.append({"role": "assistant", "finish_reason": fields.get("finish_reason")} | message)
         elif name.endswith(".message") and role in ROLES:
-            (answered or asked).append({"role": role} | fields | {"content": _parsed(fields.get("content"))})
+            (answered or asked).append({"role": role} | fields | _message(fields.get("content")))
         elif name == "exception":
             if failed:
                 facts.setdefault("error_type", fields.get("exception.type"))

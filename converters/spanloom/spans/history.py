@@ -6,9 +6,9 @@ from typing import Any
 import orjson
 
 from spanloom import jsonio
-from spanloom.formats.otel import OtelMessage, OtelPart, new_text_part
+from spanloom.formats.otel import OtelMessage, OtelPart, OtelToolCallResponsePart, new_otel_message, new_text_part
 from spanloom.losses import Loss, Losses
-from spanloom.spans.messages import is_message, read_messages
+from spanloom.spans.messages import ROLES, is_message, read_messages
 from spanloom.spans.parts import looks_like_parts, read_parts
 from spanloom.spans.places import MASKS
 from spanloom.spans.values import as_list, listed, unboxed
@@ -66,8 +66,10 @@ class HistoryReader:
         elif entries[shared : shared + len(self._answered)] == self._answered:
             shared, messages = shared + len(self._answered), messages + self._answer
         messages = messages + read_messages(writable(entries[shared:], losses), "user", losses)
-        # What had to be repaired or skipped is read again for each span, so that each counts it.
-        self._asked, self._history, self._answered, self._answer = [] if losses else entries, messages, [], []
+        # What had to be repaired or skipped is read again for each span, so that each counts it. So is per-turn
+        # input, whose results may differ only as 0 and false do, which compare equal.
+        again = losses or (not shared and _opens_with_result(messages))
+        self._asked, self._history, self._answered, self._answer = [] if again else entries, messages, [], []
         return messages
 
     def read_output(self, entries: list[Any], losses: Losses) -> list[OtelMessage]:
@@ -89,10 +91,39 @@ class HistoryReader:
         return self._instructions[1] or None
 
 
+def _opens_with_result(messages: list[OtelMessage]) -> bool:
+    for message in messages:
+        if message.role != "system":
+            return bool(message.parts) and type(message.parts[0]) is OtelToolCallResponsePart
+    return False
+
+
 def read_cut(entries: list[Any], role: str, losses: Losses) -> list[OtelMessage]:
     """Entries that were cut short. What is wrong with the last of them is the cut, which is counted as such."""
     entries = writable(entries, losses)
-    return read_messages(entries[:-1], role, losses) + read_messages(entries[-1:], role, Losses())
+    messages = read_messages(entries[:-1], role, losses)
+    for last in read_messages(_without_stumps(entries[-1:]), role, Losses()):
+        parts = last.parts if last.parts and _survives_a_cut(last.parts[-1]) else last.parts[:-1]
+        if parts and last.role in ROLES:
+            messages.append(new_otel_message(role=last.role, parts=parts))
+    return messages
+
+
+def _without_stumps(value: Any) -> Any:
+    """A value that was cut short, less the objects at its end that the cut left with no more than a type."""
+    if type(value) is dict and value:
+        key = next(reversed(value))
+        return value | {key: _without_stumps(value[key])}
+    if type(value) is list and value:
+        last = _without_stumps(value[-1])
+        return value[:-1] if type(last) is dict and last.keys() <= {"type", "kind"} else [*value[:-1], last]
+    return value
+
+
+def _survives_a_cut(part: OtelPart) -> bool:
+    """The start of a text is worth keeping. The start of a name, an id or a URL would only mislead."""
+    said = part.__dict__.get({"tool_call": "arguments", "tool_call_response": "response"}.get(part.type, "content"))
+    return part.type != "blob" and said not in (None, "", [], {})
 
 
 def _instruction_parts(value: Any, losses: Losses) -> list[OtelPart]:

@@ -58,7 +58,7 @@ def is_envelope(value: Any) -> bool:
 
 
 def _is_span(value: Json) -> bool:
-    if value.get("object") == "trace":
+    if value.get("object") == "trace" or ("losses" in value and "span_id" not in value):  # The latter: our own rows.
         return False
     return (
         not _SPAN_KEYS.isdisjoint(value)

@@ -10,6 +10,8 @@ from spanloom.spans.values import as_status
 END_KEYS = ("ended_at", "end_time", "endTimeUnixNano", "end_time_unix_nano")
 _WHOLE_VALUES = frozenset({"input", "output", "messages", "message", "prompt", "completion", "definitions", "call"})
 """Objects that are content. Two recordings of them are never blended."""
+_MOST_COPIES = 16
+"""How many of a span's differing copies are read: the bound that keeps the work linear."""
 
 
 def _overlay(poorer: Json, richer: Json) -> Json:
@@ -51,8 +53,8 @@ def merge_copies(copies: list[Json], losses: Losses) -> Json:
         return finished, len(repr(copy.get("attributes"))), len(text), text
 
     ranked = [copy for _, copy in sorted({repr(copy): copy for copy in copies}.items(), key=richness)]
-    merged = ranked[0]
-    for copy in ranked[1:]:
+    merged, *richer = ranked[-_MOST_COPIES:]
+    for copy in richer:
         if copy != merged:
             losses.add(Loss.SPAN_MERGED)
             merged = _overlay(_without_content_of(copy, merged), copy)

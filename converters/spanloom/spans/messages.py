@@ -46,7 +46,7 @@ _CONTENT_FIELDS = _READ_FIELDS - {"role", "type", "name"}
 
 def _role(value: Any) -> str | None:
     name = as_name(value)
-    return name and ROLES.get(name.lower().removeprefix("role_"), name)
+    return name and ROLES.get(name.strip().lower().removeprefix("role_"), name)
 
 
 def is_message(raw: Any) -> bool:

@@ -53,7 +53,7 @@ def _value(boxed: Any) -> Any:
             return [_value(item) for item in _members(value, "values")]
         if kind in ("kvlistValue", "kvlist_value"):
             return key_values(_members(value, "values"))
-        if kind in ("intValue", "int_value") and type(value) is str and re.fullmatch(r"-?[0-9]{1,20}", value):
+        if kind in ("intValue", "int_value") and type(value) is str and re.fullmatch(r"-?[0-9]{1,400}", value):
             return int(value)
         return value
     return None

@@ -1,6 +1,7 @@
 """Content parts in every dialect, as OTel parts. A new dialect is a new row in `READERS` or `UNTYPED`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from spanloom import jsonio
@@ -207,6 +208,15 @@ def looks_like_parts(value: Any) -> bool:
         )
         for raw in value
     )
+
+
+def parts_in_text(value: Any) -> Any:
+    """A list of parts that was recorded as JSON text, for lack of a better slot; anything else as it is."""
+    if type(value) is str and value.startswith("["):
+        with suppress(ValueError):
+            if looks_like_parts(inner := jsonio.loads(value, Losses())):
+                return inner
+    return value
 
 
 _RESULT_PART_KEYS = TEXT_KEYS | {"annotations", "cache_control", "citations", "_meta", "logprobs"}

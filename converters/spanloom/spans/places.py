@@ -10,6 +10,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.spans.attributes import INPUT_PLACES, OUTPUT_PLACES, Facts
 from spanloom.spans.messages import is_message
+from spanloom.spans.parts import parts_in_text
 from spanloom.spans.values import as_list, unboxed
 
 _LIST_PLACES = frozenset({
@@ -47,6 +48,8 @@ def search(facts: Facts, role: str, losses: Losses, *, bare: bool) -> tuple[str,
         found = find_entries(value, role, repairs, expected=expected)
         if found is None or (found.bare and not bare and not expected):
             continue
+        if expected and place in ("gen_ai.prompt", "gen_ai.completion"):
+            found.entries = [_with_parts(entry) for entry in found.entries]
         damaged = found.cut or found.missing
         if not (damaged or found.bare) and any(found.entries):
             best = (), place, found, repairs
@@ -57,6 +60,11 @@ def search(facts: Facts, role: str, losses: Losses, *, bare: bool) -> tuple[str,
     if best and best[3]:
         losses.extend(best[3])
     return best and best[1:3]
+
+
+def _with_parts(entry: Any) -> Any:
+    """An indexed attribute holds only text, so a message's parts are there as JSON."""
+    return entry | {"content": parts_in_text(entry["content"])} if type(entry) is dict and "content" in entry else entry
 
 
 def find_entries(value: Any, role: str, losses: Losses, *, expected: bool) -> Found | None:

@@ -65,7 +65,7 @@ def read_trace(raws: Iterable[Json], *, trace_id: str = "") -> OtelTrace:
         by_id[span_id] = raw
     trace_id = as_name(only_trace_id(trace_ids)) or trace_id
     for span_id, group in copies.items():
-        by_id[span_id] = merge_copies(group, losses)
+        by_id[span_id] = merge_copies([_with_attributes(copy) for copy in group], losses)
     # Span ids differ, so the sort never has to compare two raw spans.
     timed = sorted([(start_of(raw, losses) or NEVER, span_id, raw) for span_id, raw in by_id.items()])
     history = HistoryReader()
@@ -125,6 +125,13 @@ def _parsed_attributes(recorded: Any, losses: Losses) -> Json:
     return recorded if type(recorded) is dict else {}
 
 
+def _with_attributes(raw: Json) -> Json:
+    """The span with its attributes as an object, if they are whole JSON text, so that copies can be merged."""
+    faults = Losses()
+    parsed = _parsed_attributes(raw["attributes"], faults) if type(raw.get("attributes")) is str else None
+    return raw | {"attributes": parsed} if parsed and not faults else raw
+
+
 def _keep(fact: str, value: Any, attributes: Json, facts: Facts) -> None:
     """File a value from outside the attributes among them, unless they have one, so the span alone is enough."""
     if value and not facts.get(fact):
@@ -154,7 +161,7 @@ def _read_span(
     if "indexed" in facts:
         attributes = gather_indexed(attributes)
         capped = (raw.get("dropped_attributes_count") or raw.get("droppedAttributesCount")) not in (None, 0, "0")
-        facts = read_facts(attributes) | ({"input_cut": True} if capped else {})
+        facts = read_facts(attributes) | ({"input_cut": True, "capped": True} if capped else {})
     name = as_name(raw.get("name")) or ""
     span_type = as_name(raw.get("type") or facts.get("span_type"))
     kind, operation = classify(span_type, as_name(facts.get("operation") or raw.get("operation")), name, facts)
@@ -204,8 +211,8 @@ def _read_messages(fields: Json, facts: Facts, history: HistoryReader, answered:
         fields["input_messages"] = history.read_input(entries, asked)
         remove(attributes, _INPUT)
     elif found := _search(fields, facts, "user", asked):
-        entries = found.entries
-        fields["input_messages"] = read_cut(entries, "user", asked) if found.cut else history.read_input(entries, asked)
+        entries, cut = found.entries, found.cut or "capped" in facts
+        fields["input_messages"] = read_cut(entries, "user", asked) if cut else history.read_input(entries, asked)
         asked.add(Loss.INPUT_CUT, found.cut)
         if body := found.body:
             _keep("instructions", body.get("instructions") or body.get("system"), attributes, facts)

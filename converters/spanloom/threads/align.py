@@ -53,12 +53,15 @@ def _with_id(piece: Piece, call_id: str | None) -> Piece:
 def _replay_start(call: Call, before: Call) -> int:
     """Go back from the piece that was recognised to where the replay of that reply begins."""
     reply, start = _Reply(before), call.at
-    reply.take(call.pieces[start])
+    place = reply.take(call.pieces[start])
     for at in range(start - 1, -1, -1):
         piece = call.pieces[at]
         if piece.kind == RESULT and piece.call_id in reply.ids and reply.left:
             if call.pieces[call.at].kind == RESULT:
                 start = at
+            elif place is not None:  # Past a result stands only an earlier call of the same reply.
+                reply.left.difference_update(range(place, len(reply.pieces)))
+                place = None
         elif piece.kind != "user" and reply.take(piece) is not None:
             start = at
         else:
@@ -118,9 +121,10 @@ def _inserted(call: Call, before: Call, start: int, seen: set[Hashable]) -> list
         return []
     if earlier or (before.replays and not call.input_gap):
         call.losses[Loss.HISTORY_REWRITTEN] = 1
-    unseen = [piece for piece in earlier if piece.key not in seen]
+    sent = Counter(keys(before.pieces))
+    unseen = [piece for piece in earlier if piece.key not in seen and piece.key not in sent]
     call.late = [piece.message for piece in unseen if piece.kind == RESULT]
-    nothing_removed = not Counter(keys(before.pieces)) - Counter(keys(earlier))
+    nothing_removed = not before.trimmed and not sent - Counter(keys(earlier))
     return [
         piece for piece in unseen if piece.kind in (COMPACTION, "system") or (piece.kind == "user" and nothing_removed)
     ]

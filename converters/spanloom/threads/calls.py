@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from spanloom.formats.otel import NEVER, OtelCompactionPart, OtelMessage, OtelPart, OtelSpan, OtelTextPart
@@ -22,21 +23,10 @@ class Call:
     """One model call. `fresh`, `retried` and `late` say what it adds to its thread, once it has been aligned."""
 
     __slots__ = (
-        *(
-            "span",
-            "facts",
-            "agent",
-            "parent_id",
-            "start",
-            "end",
-            "failed",
-            "finish_reasons",
-            "prompt",
-            "history",
-            "reply",
-        ),
+        *("span", "facts", "agent", "parent_id", "start", "end", "failed", "finish_reasons"),
+        *("prompt", "history", "reply", "alternatives"),
         *("input_gap", "reply_gap", "input_losses", "losses", "rank", "pieces", "reply_pieces"),
-        *("before", "at", "recognised", "fresh", "late", "retried", "replays"),
+        *("before", "at", "recognised", "trimmed", "fresh", "late", "retried", "replays"),
     )
 
     rank: int
@@ -55,6 +45,7 @@ class Call:
         self.start: datetime = fields["start_time"] or NEVER
         self.end: datetime = fields["end_time"] or self.start
         self.before: Call | None = None
+        self.trimmed = 0  # How many of its conversation's earlier pieces it was not sent.
         self.retried = self.replays = False
         self.late: Sequence[OtelMessage] = ()
         self.input_losses = Losses(fields["input_losses"]) if fields["input_losses"] else None
@@ -81,6 +72,7 @@ class Call:
 
         reply: list[OtelMessage] | None = fields["output_messages"]
         self.reply = reply or []
+        self.alternatives: Sequence[list[OtelMessage]] = ()
         if len(self.reply) > 1:
             self._keep_own_reply(messages or [])
         self.reply_gap = Loss.CONTENT_MISSING if reply is None else None
@@ -93,7 +85,9 @@ class Call:
         if (as_count(self.facts.get("choices"), self.losses) or 1) > 1:
             answers = [at for at, message in enumerate(self.reply) if message.role == "assistant"]
             self.losses.add(Loss.ALTERNATIVE_DROPPED, max(len(answers) - 1, 0))
-            self.reply = self.reply[: answers[1]] if len(answers) > 1 else self.reply
+            bounds = [0, *answers[1:], len(self.reply)]
+            self.alternatives = [self.reply[start:stop] for start, stop in pairwise(bounds)]
+            self.reply = self.alternatives[0]
         elif asked and self.reply[0].role != "assistant":  # Graph frameworks echo the whole state as their output.
             for echoed in (asked, self.history):
                 if [message.parts for message in self.reply[: len(echoed)]] == [message.parts for message in echoed]:

@@ -9,7 +9,7 @@ from spanloom.threads.align import align, place_blank
 from spanloom.threads.calls import Call, differ, same_prompt
 from spanloom.threads.copies import drop_twins
 from spanloom.threads.link import DISTINCTIVE, Linker
-from spanloom.threads.mend import mend_inputs
+from spanloom.threads.mend import choose_answers, mend_inputs
 from spanloom.threads.pieces import COMPACTION, SAID_BY_MODEL, TEXT, Cutter, keys
 
 Thread = list[Call]
@@ -35,9 +35,10 @@ def threads_of(calls: list[Call], cutter: Cutter, copies: list[Call], losses: Lo
         call.fresh, call.retried = call.history, False
     calls, twins = drop_twins(calls, cutter)
     copies += twins
-    for rank, call in enumerate(calls):
-        call.rank = rank
-    mend_inputs(calls)
+    choose_answers(calls, cutter)
+    if any(call.input_gap for call in calls):
+        mend_inputs(_ranked(calls, numbered=numbered))
+    calls = _ranked(calls, numbered=numbered)
     Linker(calls).link_all()
     threads = _branches(calls)
     for thread in threads:
@@ -45,6 +46,15 @@ def threads_of(calls: list[Call], cutter: Cutter, copies: list[Call], losses: Lo
     threads = _join(threads)
     _place_blanks(threads, blanks, losses)
     return threads
+
+
+def _ranked(calls: list[Call], *, numbered: bool) -> list[Call]:
+    """Where times tie, pieces measure a history as messages cannot: dialects split turns differently."""
+    if not numbered:
+        calls = sorted(calls, key=lambda call: (call.start, call.end, len(call.pieces), not call.failed))
+    for rank, call in enumerate(calls):
+        call.rank = rank
+    return calls
 
 
 def _same_turn(reply: list[OtelMessage], replay: list[OtelMessage], cutter: Cutter) -> bool:
@@ -172,10 +182,12 @@ def _join(threads: list[Thread]) -> list[Thread]:
 
 
 def _place_blanks(threads: list[Thread], blanks: list[Call], losses: Losses) -> None:
-    """A call with no content belongs, if anywhere, to the longest thread under its parent span."""
-    hosts = {call.parent_id: thread for thread in sorted(threads, key=len) for call in thread} if blanks else {}
+    """A call with no content belongs, if anywhere, to the longest thread under its parent span, or amid the longest."""
+    by_length = sorted(threads, key=len) if blanks else []
+    hosts = {call.parent_id: thread for thread in by_length for call in thread}
     for blank in blanks:
-        thread = hosts.get(blank.parent_id)
-        at = bisect_left(thread, blank.order()[:2], key=lambda call: (call.start, call.end)) if thread else 0
-        if not thread or differ(blank, thread[at - 1], "requested_model") or not place_blank(thread, blank, at):
+        thread = hosts.get(blank.parent_id, by_length[-1] if by_length else [])
+        at = bisect_left(thread, blank.order()[:2], key=lambda call: (call.start, call.end))
+        belongs = blank.parent_id in hosts or at < len(thread)
+        if not belongs or differ(blank, thread[at - 1], "requested_model") or not place_blank(thread, blank, at):
             losses.add(Loss.CALL_WITHOUT_CONTENT)

@@ -3,14 +3,17 @@
 from collections.abc import Hashable
 
 from spanloom.formats.otel import NEVER
-from spanloom.losses import Loss
+from spanloom.losses import Loss, Losses
+from spanloom.spans.attributes import Facts
 from spanloom.spans.kinds import CALL, GATEWAY, WRAPPER, Kind
+from spanloom.spans.values import as_count
 from spanloom.threads.calls import Call, differ, same_prompt
 from spanloom.threads.pieces import Cutter, agrees, keys
 
 USAGE = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
 _ABOUT = ("model", "requested_model", "tools", "agent", "conversation", "session")
-
+_ENDS = 32
+"""A summary of a summary is compared with this many calls at each end of a run, which keeps the work linear."""
 
 Candidate = tuple[Call, Kind, int | None]
 """A span that is, or may stand for, a model call; and the position of the nearest one above it, short of any tool."""
@@ -64,10 +67,12 @@ def _complete(inner: Call, outer: Call, cutter: Cutter, *, alone: bool) -> None:
             inner.input_losses = outer.input_losses
     elif not inner.prompt and outer.prompt and inner.history == outer.history:
         inner.prompt = outer.prompt
-    if inner.reply_gap and outer.reply and not inner.failed and not (outer.reply_gap and inner.reply):
+    if inner.reply_gap and outer.reply and (outer.failed or not inner.failed) and not (outer.reply_gap and inner.reply):
         inner.losses.add(Loss.CONTENT_RECOVERED, inner.reply_gap is Loss.ANSWER_CUT and not outer.reply_gap)
-        inner.reply, inner.reply_gap = outer.reply, outer.reply_gap
+        inner.reply, inner.alternatives, inner.reply_gap = outer.reply, outer.alternatives, outer.reply_gap
         inner.losses.cover(outer.losses)
+    if not inner.failed and not inner.finish_reasons and not outer.failed:
+        inner.finish_reasons = outer.finish_reasons
     if outer.failed and not inner.reply:
         inner.failed = True
     if hasattr(inner, "pieces"):
@@ -89,9 +94,18 @@ def _resolve(outer: Call, kind: Kind, below: list[Call], cutter: Cutter) -> bool
         answer = None  # An agent's root holds the user's request, which is not the input of a model call.
     for inner in below if is_call else [answer] if answer else ():
         _complete(inner, outer, cutter, alone=inner is answer)
-        if is_call:
+        if is_call and len(below) < _ENDS:
             inner.parent_id = outer.parent_id
+    if is_call:
+        first = min(below, key=Call.order)
+        first.start = min(first.start, outer.start)
+        first.end = outer.end if first.end is NEVER else first.end
     return True
+
+
+def _total_usage(calls: list[Call]) -> Facts:
+    counts = {fact: [as_count(call.facts.get(fact), Losses()) or 0 for call in calls] for fact in USAGE}
+    return {fact: sum(each) for fact, each in counts.items() if any(each)}
 
 
 def _may_stand_in(call: Call, kind: Kind, real: dict[Hashable, Call] | None, cutter: Cutter) -> bool:
@@ -116,6 +130,7 @@ def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
         if len(nearest) > 1 and call.reply and all(inner.is_blank for inner in nearest):
             copies += nearest  # Only the summary of these calls has any content.
             keep = True
+            call.facts = call.facts | _total_usage(nearest)
         else:
             keep = not (nearest and _resolve(call, kind, nearest, cutter))
         if keep and kind is not CALL:
@@ -126,6 +141,9 @@ def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
             nearest = [call]
         else:
             copies.append(call)
+            if len(nearest) > 2 * _ENDS:
+                nearest.sort(key=Call.order)
+                del nearest[_ENDS:-_ENDS]
         if outer is not None and nearest:
             siblings = below.setdefault(outer, nearest)
             if siblings is not nearest:

@@ -1,16 +1,20 @@
-"""Find the call that each call continues, by what its history replays."""
+"""Find the call that each call continues: of those that its history points to, the one that explains most of it."""
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable
-from itertools import accumulate
+from collections.abc import Callable, Hashable, Iterator
+from itertools import accumulate, islice
 from operator import attrgetter
 
 from spanloom.threads.calls import Call, same_prompt
 from spanloom.threads.pieces import CALL, COMPACTION, RESULT, SAID_BY_MODEL, Piece, agrees, is_silent, keys
+from spanloom.threads.weights import Link, Scales, Weight, stands_in
 
+# These two bounds keep the work linear.
 _REACH = 12
-"""How many calls with the same evidence are weighed, on each side in time: the bound that keeps the work linear."""
+"""How many calls with the same evidence are weighed, on each side in time."""
+_CLUES = 48
+"""How many pieces of evidence are followed up for one call."""
 DISTINCTIVE = 40
 """A reply this long is taken to be the same reply wherever it shows up."""
 
@@ -34,6 +38,9 @@ class Linker:
         self.index: dict[Hashable, list[Call]] = defaultdict(list)
         self.continued: set[Call] = set()
         self.roots = list(range(len(calls)))
+        self.scales = Scales()
+        self.answered: dict[Call, Call | None] = {}  # The call that each continues, past any failed attempts.
+        self.clues = 0
         for call in calls:
             self._add(call)
 
@@ -66,14 +73,17 @@ class Linker:
         return rank
 
     def _link(self, call: Call) -> None:
-        prints = _fingerprints(call.pieces)
-        found = self._retried(call, prints) or self._replayed(call, prints)
+        found = self._likeliest(call)
         if call.input_gap and (latest := self._latest_agreeing(call)) and (not found or found[0].rank < latest.rank):
-            found = latest, len(call.pieces if latest.input_gap else latest.pieces), False
+            found = Link(latest, len(call.pieces if latest.input_gap else latest.pieces), False)
         if found:
             call.before, call.at, call.recognised = found
-            self.continued.add(found[0])
-            self.roots[self._root(call.rank)] = self._root(found[0].rank)
+            before = found.before
+            self.continued.add(before)
+            self.answered[call] = self.answered.get(before) if before.failed else before
+            self.roots[self._root(call.rank)] = self._root(before.rank)
+            stop, other_stop = self.scales.stops(call, found)
+            call.trimmed = max(before.trimmed + other_stop - stop, 0)
 
     def _widen(self, first: Call, second: Call) -> None:
         """A thread's first call may have been sent less than its second replays: then that is its history too."""
@@ -83,12 +93,54 @@ class Linker:
             stop -= 1
         start = stop - len(first.pieces)
         earlier = second.pieces[: max(start, 0)]
-        if any(piece.kind in SAID_BY_MODEL for piece in earlier) and keys(second.pieces[start:stop]) == keys(
-            first.pieces
-        ):
+        has_turns = any(piece.kind in SAID_BY_MODEL for piece in earlier)
+        if has_turns and keys(second.pieces[start:stop]) == keys(first.pieces):
             first.pieces = earlier + first.pieces
             first.history = first.fresh = [piece.message for piece in first.pieces]
             self._link(first)
+
+    def _likeliest(self, call: Call) -> Link | None:
+        """Short replies and repeated calls recur, so the last turn that looks like some call's need not be that one."""
+        prints, self.clues = _fingerprints(call.pieces), 0
+        issued = {piece.call_id for piece in call.pieces if piece.kind == CALL}
+        options: dict[Call, tuple[Weight, Link]] = {}  # The best place for each earlier call.
+        most = 0.0
+        for at in range(len(prints) - 1, -1, -1):
+            if most > at + 1.5 or self.clues > _CLUES:
+                break
+            for link in dict.fromkeys(self._links_at(call, at, prints, issued)):
+                weight, rival = self.scales.weigh(call, link), options.get(link.before)
+                if weight and (rival is None or (weight.run, weight) > (rival[0].run, rival[0])):
+                    options[link.before] = weight, link
+                    most = max(most, weight.explained if weight.run > 1 else 0)
+        if not options:
+            return None
+        best = max(options.values(), key=lambda option: (option[0], option[1].before not in self.continued))[1]
+        # A call's heir may explain less than it does, having been sent less or an edited history.
+        for link in sorted((link for _, link in options.values()), key=attrgetter("at")):
+            if link.at > best.at and (link.recognised or stands_in(call, link)):
+                best = link if best.before in islice(self._ancestors(link.before), _REACH) else best
+        return best
+
+    def _ancestors(self, call: Call) -> Iterator[Call]:
+        while before := self.answered.get(call):
+            yield (call := before)
+
+    def _links_at(self, call: Call, at: int, prints: list[int], issued: set[str | None]) -> Iterator[Link]:
+        """The calls whose input or reply the history may repeat up to this piece."""
+        piece = call.pieces[at]
+        if at + 1 == len(prints):
+            yield from (Link(other, at + 1, False) for other in self._retried(call, prints[at]) if other)
+        repliers: list[Call | None] = []
+        if piece.kind in SAID_BY_MODEL or piece.kind == COMPACTION:
+            repliers.append(self._best(call, ("history", prints[at]), certain=True))
+            repliers.append(self._best(call, ("reply after", _pair(call.pieces, at))))
+            repliers.append(self._by_reply_alone(call, at))
+        elif piece.kind == RESULT and piece.call_id not in issued:
+            repliers.append(self._best(call, ("call", piece.call_id)))
+        yield from (Link(other, at, True) for other in repliers if other)
+        if at + 1 < len(prints):
+            yield from (Link(other, at + 1, False) for other in self._by_input(call, at, prints[at]) if other)
 
     def _best(self, call: Call, entry: Hashable, test: Test | None = None, *, certain: bool = False) -> Call | None:
         """The likeliest call under an index entry. Only `certain` evidence outweighs a later start time."""
@@ -97,13 +149,13 @@ class Linker:
             return None
         at = bisect_left(listed, call.rank, key=attrgetter("rank"))
         own = self._root(call.rank)
-        fit = [
+        near = [
             other
             for other in listed[max(at - _REACH, 0) : at + _REACH]
-            if (other.rank < call.rank or certain or other.start == call.start)
-            and self._root(other.rank) != own
-            and (test is None or test(other))
+            if (other.rank < call.rank or certain or other.start == call.start) and self._root(other.rank) != own
         ]
+        self.clues += bool(near)
+        fit = list(filter(test, near))
         if len(fit) < 2:
             return fit[0] if fit else None
         return max(
@@ -119,10 +171,8 @@ class Linker:
             ),
         )
 
-    def _retried(self, call: Call, prints: list[int]) -> tuple[Call, int, bool] | None:
+    def _retried(self, call: Call, fingerprint: int) -> Iterator[Call | None]:
         """An attempt that came to nothing and was sent the same input, or more or less of the same history."""
-        if not prints or call.input_gap:
-            return None
 
         def is_open(other: Call) -> bool:
             if not other.came_to_nothing or other in self.continued or (other.rank > call.rank and call.failed):
@@ -131,36 +181,12 @@ class Linker:
 
         def is_trimmed(other: Call) -> bool:
             shared = min(len(other.pieces), len(call.pieces), 2)
-            return (
-                is_open(other) and call.follows(other) and keys(other.pieces[-shared:]) == keys(call.pieces[-shared:])
-            )
+            ends_alike = keys(other.pieces[-shared:]) == keys(call.pieces[-shared:])
+            return ends_alike and is_open(other) and call.follows(other)
 
-        found = self._best(call, ("input", prints[-1]), is_open)
-        found = found or self._best(call, ("input ends with", call.pieces[-1].key), is_trimmed)
-        return (found, len(prints), False) if found else None
-
-    def _replayed(self, call: Call, prints: list[int]) -> tuple[Call, int, bool] | None:
-        """The call behind the last turn of the history that any call accounts for."""
-        pieces = call.pieces
-        issued = {piece.call_id for piece in pieces if piece.kind == CALL}
-        for at in range(len(pieces) - 1, -1, -1):
-            piece = pieces[at]
-            if piece.kind in SAID_BY_MODEL or piece.kind == COMPACTION:
-                found = self._best(call, ("history", prints[at]), certain=True)
-                found = found or self._best(call, ("reply after", _pair(pieces, at)))
-                if found:
-                    return found, at, True
-                # A reply rewritten on its way into the history belongs to the call that was asked, not the rewriter.
-                if at and (found := self._best(call, ("input", prints[at - 1]), lambda other: _twin(call, other))):
-                    return found, at, False
-                if found := self._by_reply_alone(call, at):
-                    return found, at, True
-            if at + 1 < len(pieces) and (found := self._by_input(call, at, prints[at])):
-                return found, at + 1, False
-            answers_elsewhere = piece.kind == RESULT and piece.call_id not in issued
-            if answers_elsewhere and (found := self._best(call, ("call", piece.call_id))):
-                return found, at, True
-        return None
+        if not call.input_gap:
+            yield self._best(call, ("input", fingerprint), is_open)
+            yield self._best(call, ("input ends with", call.pieces[-1].key), is_trimmed)
 
     def _by_reply_alone(self, call: Call, at: int) -> Call | None:
         piece = call.pieces[at]
@@ -168,34 +194,38 @@ class Linker:
         def is_plausible(other: Call) -> bool:
             if len(piece.text) >= DISTINCTIVE or piece.kind == COMPACTION:
                 return True
-            if piece.call_id and any(piece.call_id == own.call_id for own in other.reply_pieces):
-                return len(piece.call_id) > 8 or not at or other.parent_id == call.parent_id
-            return call.follows(other) and (other.parent_id == call.parent_id or (not at and same_prompt(call, other)))
+            near = other.parent_id == call.parent_id
+            if piece.call_id and piece.call_id in self.scales.reply_places(other):
+                return len(piece.call_id) > 8 or not at or near
+            led_alike = not at or bool(other.pieces and _is_shortened(call.pieces[at - 1], other.pieces[-1]))
+            return call.follows(other) and (near or led_alike)
 
         def is_namesake(other: Call) -> bool:
-            return call.follows(other) and any(piece[2:4] == own[2:4] for own in other.reply_pieces)
+            return call.follows(other) and (piece.text, piece.call_id) in self.scales.reply_places(other)
 
         found = self._best(call, ("reply", piece.key), is_plausible)
         return found or (self._best(call, ("call", piece.call_id), is_namesake) if piece.kind == CALL else None)
 
-    def _by_input(self, call: Call, at: int, fingerprint: int) -> Call | None:
+    def _by_input(self, call: Call, at: int, fingerprint: int) -> Iterator[Call | None]:
         """A call whose input ended here, and whose reply is missing from the history or past recognition."""
         answered = call.pieces[at + 1].kind in SAID_BY_MODEL
 
         def is_plausible(other: Call) -> bool:
             near, alike = other.parent_id == call.parent_id, same_prompt(call, other)
-            return call.follows(other) and ((near or alike) if answered else alike and (near or at > 0))
+            fits = (near or alike or bool(other.reply_gap)) if answered else alike and (near or at > 0)
+            return fits and call.follows(other)
 
-        found = self._best(call, ("input", fingerprint), is_plausible)
-        if found or not answered:
-            return found
-        entry = ("input ends", _pair(call.pieces, at)) if at else ("input ends with", call.pieces[at].key)
-        return self._best(call, entry, is_plausible)
+        yield self._best(call, ("input", fingerprint), is_plausible)
+        if answered:
+            entry = ("input ends", _pair(call.pieces, at)) if at else ("input ends with", call.pieces[at].key)
+            yield self._best(call, entry, is_plausible)
 
     def _latest_agreeing(self, call: Call) -> Call | None:
         """A length limit cuts every later history at the same place, so a cut call continues the latest that fits."""
         for other in reversed(self.calls[max(call.rank - _REACH, 0) : call.rank]):
-            whole = other.pieces if other.input_gap or other.failed else other.pieces + other.reply_pieces
+            whole = other.pieces[: len(call.pieces) + 1]
+            if len(whole) <= len(call.pieces) and not (other.input_gap or other.failed):
+                whole += other.reply_pieces[: len(call.pieces) + 1]
             near = other.parent_id == call.parent_id
             if (
                 call.follows(other)
@@ -208,5 +238,7 @@ class Linker:
         return None
 
 
-def _twin(call: Call, other: Call) -> bool:
-    return call.follows(other) and same_prompt(call, other) and other.parent_id == call.parent_id
+def _is_shortened(piece: Piece, whole: Piece) -> bool:
+    """Whether a text opens as another does, and is marked as not being all of it."""
+    head, marked, _ = piece.text.replace("...", "[").replace("…", "[").rpartition("[")
+    return bool(marked) and piece.kind == whole.kind and whole.text.startswith(head.strip())

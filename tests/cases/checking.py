@@ -1,0 +1,88 @@
+"""Convert records as the job does, and compare the chat rows with what is expected of them."""
+
+import json
+from pathlib import Path
+
+from spanloom.edges.otel_to_atif import otel_to_atif
+from spanloom.rows.lines import atif_line, chat_line, otel_line, responses_line
+from spanloom.rows.summary import rows_of
+from spanloom.spans.layouts import trace_id_of, unwrap
+from spanloom.spans.reader import read_trace
+
+
+def rows_from(records):
+    trace = read_trace(unwrap(records))
+    return rows_of(otel_to_atif(trace), trace.trace_id)
+
+
+def chat_rows(records):
+    return [json.loads(chat_line(row)[0]) for row in rows_from(records)]
+
+
+def all_lines(records):
+    """The ATIF line, the OTel line, then each row's chat and Responses lines."""
+    rows = rows_from(records)
+    per_row = [write(row)[0] for row in rows for write in (chat_line, responses_line)]
+    return [atif_line(rows)[0], otel_line(rows)[0], *per_row]
+
+
+def codes(row):
+    return {loss["code"] for loss in row["losses"]}
+
+
+def _value(text):
+    """JSON text of an object or array as its value, so that spacing and key order do not matter."""
+    try:
+        return json.loads(text) if isinstance(text, str) and text.startswith(("{", "[")) else text or None
+    except ValueError:
+        return text
+
+
+def plain(message, *, exact=False):
+    """A chat message, or an expected one, in a form in which the two compare equal."""
+    calls = [(call["id"], call.get("function", call)) for call in message.get("tool_calls", ())]
+    content = message.get("content")
+    return (
+        message["role"],
+        _value(content) if message["role"] == "tool" else content or None,
+        message.get("tool_call_id"),
+        [(id_, call["name"], call["arguments"] if exact else _value(call["arguments"])) for id_, call in calls],
+    )
+
+
+def compared(row, expected):
+    """What a row says and what it should say, about each thing that `expected` names."""
+    messages = [plain(message, exact=expected.get("exact_arguments", False)) for message in row["messages"]]
+    got = row["usage"] | {"kind": row["kind"], "status": row["status"], "messages": messages}
+    got["replies"] = [message for message in messages if message[0] == "assistant"]
+    got["tools"] = [tool["function"]["name"] for tool in row["tools"]]
+    wanted = {key: value for key, value in ({"status": "ok"} | expected).items() if key in got and value is not None}
+    for key in wanted.keys() & {"messages", "replies"}:
+        wanted[key] = [plain(message, exact=expected.get("exact_arguments", False)) for message in wanted[key]]
+    return {key: got[key] for key in wanted}, wanted
+
+
+def differences(rows, expected):
+    """Pairs of what was got and what was wanted. The order of the rows after the main one does not matter."""
+    pairs = [compared(rows[0], expected), (len(rows) - 1, expected.get("other_rows", 0))]
+    for other in expected.get("others", ()):
+        options = [compared(row, other) for row in rows[1:]] or [(None, other)]
+        pairs.append(max(options, key=lambda pair: (pair[0] == pair[1], _tokens(pair[0]) == _tokens(pair[1]))))
+    return [(got, wanted) for got, wanted in pairs if got != wanted]
+
+
+def _tokens(facts):
+    return facts and facts.get("prompt_tokens")
+
+
+def read_records(path):
+    text = path.read_text()
+    return [json.loads(line) for line in text.splitlines()] if path.suffix == ".jsonl" else [json.loads(text)]
+
+
+def read_cases():
+    """Each case's name, records and model-labelled result."""
+    folder = Path(__file__).parent
+    expected = {want["trace_id"]: want for want in read_records(folder / "expected.jsonl")}
+    inputs = {path.stem: read_records(path) for path in sorted((folder / "inputs").iterdir())}
+    return {name: (records, expected[trace_id_of(next(unwrap(records)))]) for name, records in inputs.items()}
