@@ -14,6 +14,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.rows.reading import as_one, trajectory_of_rows
 from spanloom.rows.summary import ROW_FACTS
+from spanloom.spans.framing import Streams
 from spanloom.spans.reader import REPAIRS
 from spanloom.spans.values import as_name
 from spanloom_beam import storage
@@ -46,9 +47,11 @@ def is_one_document(content: Content, split: Split) -> bool:
     return not is_list and content.start.removeprefix(BOM).lstrip().startswith(b"{")
 
 
-def is_one_conversation(content: Content, source: Source) -> bool:
-    """Whether a file's top-level arrays are lists of messages or items, rather than lists of rows."""
-    return source in ("chat", "responses") and bool(_BARE_LIST.match(content.start.removeprefix(BOM)))
+def what_streams(content: Content, source: Source) -> Streams:
+    """A top-level list of messages or items is one conversation, not a list of records."""
+    if source == "spans":
+        return "envelopes"
+    return "values" if source != "atif" and _BARE_LIST.match(content.start.removeprefix(BOM)) else "arrays"
 
 
 def unwrap(value: Any, source: Source) -> Iterator[Json | Rejected]:

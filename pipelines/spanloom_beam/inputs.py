@@ -118,7 +118,7 @@ def _expand(path: str, source: str) -> list[Split]:
     return [
         split._replace(root=base, named=False)
         for split in found
-        if not _is_output(str(file := PurePath(split.file.path)), runs) or file.parent.name in meant & manifest.FOLDERS
+        if not _is_output(str(own := PurePath(split.file.path)), runs) or own.parent.name in meant & manifest.FOLDERS
     ]
 
 

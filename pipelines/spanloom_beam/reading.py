@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import IO
 
 from spanloom.errors import Reason, Rejected
-from spanloom.spans.framing import Frame, Framer
+from spanloom.spans.framing import Frame, Framer, Streams
 from spanloom_beam import compression, storage
 from spanloom_beam.config import Limits
 from spanloom_beam.inputs import Split
@@ -74,10 +74,10 @@ class Content:
                 raise Rejected(Reason.FILE_UNREADABLE, f"The file is {what}.")
 
 
-def frames_of(content: Content, split: Split, limits: Limits, *, whole_arrays: bool = False) -> Iterator[Frame]:
+def frames_of(content: Content, split: Split, limits: Limits, *, streams: Streams) -> Iterator[Frame]:
     """Raises `Rejected`, after the records that precede it, for damage to the file."""
     limit = int(limits.record_mb * 1e6)
-    for frame in Framer(content.read, limit=limit, offset=split.start, stop=split.stop, whole_arrays=whole_arrays):
+    for frame in Framer(content.read, limit=limit, offset=split.start, stop=split.stop, streams=streams):
         if not (content.fault and frame.fault and frame.fault.reason is Reason.FILE_CUT):
             yield frame
     if content.fault:

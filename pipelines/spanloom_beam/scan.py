@@ -10,7 +10,7 @@ from spanloom.errors import Reason, Rejected
 from spanloom.ids import content_id
 from spanloom.losses import Losses
 from spanloom.spans.framing import Frame
-from spanloom.spans.layouts import is_envelope, trace_id_of, unwrap
+from spanloom.spans.layouts import envelope_trace_id, is_envelope, trace_id_of, unwrap
 from spanloom_beam import documents, storage
 from spanloom_beam.batches import Batch, Ledger, Place
 from spanloom_beam.compression import pack
@@ -46,6 +46,7 @@ class _Scanner:
         self.nameless: list[tuple[Frame, bytes]] = []  # The spans with no trace id in the array being read.
         self.nameless_size = 0
         self.array_has_ids = False
+        self.array_id: str | None = None  # The trace id on the envelope around that array.
 
     def read(self, split: Split) -> Iterator[Parcel | Batch]:
         self.split, self.bad_in_a_row = split, 0
@@ -77,7 +78,7 @@ class _Scanner:
         in_place = in_place and not storage.is_url(split.file.path)
         array = None
         try:
-            for frame in frames_of(content, split, limits, whole_arrays=documents.is_one_conversation(content, source)):
+            for frame in frames_of(content, split, limits, streams=documents.what_streams(content, source)):
                 if frame.array != array and not frame.fault:
                     self._end_array()
                     array = frame.array
@@ -126,11 +127,15 @@ class _Scanner:
         except Rejected as fault:
             self._reject(fault, frame)
             return
+        if frame.is_shell:
+            self.array_id = self.array_id or envelope_trace_id(value)
+            return
         if frame.array is None:
             self._end_array()
         if repairs:  # They are made again, and counted, where it is known which row they belong to.
             value = json.loads(frame.data)
         found = unwrap(value) if self.config.source == "spans" else documents.unwrap(value, self.config.source)
+        lone = None
         for record in found:
             if isinstance(record, Rejected):
                 self._reject(record, frame)
@@ -138,34 +143,39 @@ class _Scanner:
             data = frame.data if record is value else json.dumps(record).encode() if repairs else jsonio.dumps(record)
             trace_id = trace_id_of(record) if self.config.source == "spans" else documents.trace_id_of(record)
             if trace_id is None:
-                self._add_nameless(frame, data, lone=not is_envelope(value))
-            elif len(trace_id) > limits.id_length:
-                detail = f"The trace id is longer than limits.id_length ({limits.id_length})."
-                self._reject(Rejected(Reason.ID_TOO_LONG, detail), frame)
+                lone = frame.array is None and not is_envelope(value) if lone is None else lone
+                self._add_nameless(frame, data, lone=lone)
             else:
-                self._add(trace_id, frame, data)
+                self._add_checked(trace_id, frame, data)
         if frame.array is None:
             self._end_array()
+
+    def _add_checked(self, trace_id: str, frame: Frame, data: bytes) -> None:
+        if len(trace_id) > (most := self.config.limits.id_length):
+            self._reject(Rejected(Reason.ID_TOO_LONG, f"The trace id is longer than limits.id_length ({most})."), frame)
+        else:
+            self._add(trace_id, frame, data)
 
     def _add_nameless(self, frame: Frame, data: bytes, *, lone: bool) -> None:
         self.nameless_size += len(data)
         if self.nameless_size > self.config.limits.trace_mb * 1e6:
             self._reject(Rejected(Reason.TRACE_TOO_LARGE, "Spans with no trace id exceed limits.trace_mb."), frame)
-        elif lone and frame.array is None:
+        elif lone:
             self._reject(Rejected(Reason.NO_TRACE_ID, "The span has no trace id, and no wrapper gives it one."), frame)
         else:
             self.nameless.append((frame, data))
 
     def _end_array(self) -> None:
-        """Spans that share an array or envelope in which none has a trace id are one trace."""
-        nameless, mixed = self.nameless, self.array_has_ids
-        self.nameless, self.nameless_size = [], 0
-        trace_id = content_id(sorted(content_id(json.loads(data)) for _, data in nameless)) if nameless else ""
+        """Spans with no trace id take their envelope's. Failing that, if none beside them has one, they are a trace."""
+        nameless, trace_id = self.nameless, self.array_id
+        self.nameless, self.nameless_size, self.array_id = [], 0, None
+        if nameless and not (trace_id or self.array_has_ids):
+            trace_id = content_id(sorted(content_id(json.loads(data)) for _, data in nameless))
         for frame, data in nameless:
-            if mixed:
-                self._reject(Rejected(Reason.NO_TRACE_ID, "The span has no trace id, though others near it do."), frame)
+            if trace_id:
+                self._add_checked(trace_id, frame, data)
             else:
-                self._add(trace_id, frame, data)
+                self._reject(Rejected(Reason.NO_TRACE_ID, "The span has no trace id, though others near it do."), frame)
         self.array_has_ids = False
 
     def _add_trajectory_file(self, content: Content) -> None:

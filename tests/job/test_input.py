@@ -35,6 +35,9 @@ FORMS = {
     "merged.json": lambda spans: json.dumps(
         {"trace_id": spans[0]["trace_id"], "spans": without_trace_id(spans)}
     ).encode(),
+    "id last.json": lambda spans: json.dumps(
+        {"spans": without_trace_id(spans), "trace_id": spans[0]["trace_id"]}
+    ).encode(),
     "batch.json": lambda spans: json.dumps([{"id": spans[0]["trace_id"], "spans": {"data": spans}}]).encode(),
     "loop.json": lambda spans: "".join(json.dumps(detail(span), indent=2) + "\n" for span in spans).encode(),
     "windows.jsonl": lambda spans: b"\xef\xbb\xbf" + jsonl(spans).replace(b"\n", b"\r\n\r\n").rstrip(),
@@ -147,6 +150,14 @@ def test_a_damaged_file_gives_what_precedes_and_fails_a_gate(tmp_path, harm, rea
         (reason, str(source))
     ]
     assert gates(manifest) == ["max_damaged_files"]
+
+
+def test_an_envelope_of_any_size_streams_and_damage_in_it_costs_one_span(tmp_path):
+    page = json.dumps({"object": "list", "data": traces(40)}).encode().replace(b"t0007 hears 2", b"\xff")[:-100]
+    manifest = dumps.convert(write(tmp_path / "page.json", page), tmp_path / "out", limits={"record_mb": 0.002})
+    assert manifest["rejected"] == {"file_cut": 1, "invalid_utf8": 1}
+    assert [row["trace_id"] for row in rows(tmp_path / "out") if row["losses"]] == ["t0007", "t0039"]
+    assert manifest["counts"]["traces_converted"] == 40
 
 
 def test_utf_16_is_refused_by_name(tmp_path):

@@ -16,7 +16,8 @@ LINES = [json.dumps(record, ensure_ascii=False) for record in RECORDS]
 def frames(data, *, chunk=1 << 20, limit=10**6, offset=0, stop=None):
     stream = io.BytesIO(data.encode() if isinstance(data, str) else data)
     stream.seek(max(offset - 1, 0))
-    return list(Framer(lambda: stream.read(chunk), limit=limit, offset=offset, stop=stop))
+    framer = Framer(lambda: stream.read(chunk), limit=limit, offset=offset, stop=stop)
+    return [frame for frame in framer if not frame.is_shell]
 
 
 def outcome(data, **options):
@@ -36,6 +37,10 @@ LAYOUTS = {
     "appended without a separator": "".join(LINES),
     "appended arrays": json.dumps(RECORDS[:2]) + "\n[]\n" + json.dumps(RECORDS[2:], indent=1),
     "concatenated files with marks": "".join(f"\ufeff{line}\n" for line in LINES),
+    "page": json.dumps({"object": "list", "data": RECORDS, "has_more": False, "meta": {"of": [1]}}),
+    "indented page": json.dumps({"data": RECORDS, "has_more": False}, indent=2),
+    "pages as lines": "".join(json.dumps({"spans": part, "id": 7}) + "\n" for part in (RECORDS[:3], RECORDS[3:])),
+    "envelopes in an array": json.dumps([{"id": "a", "spans": RECORDS[:1]}, {"id": "b", "spans": RECORDS[1:]}]),
     "lines, then pretty": "\n".join([*LINES[:2], *(json.dumps(record, indent=4) for record in RECORDS[2:])]),
 }
 
@@ -72,17 +77,19 @@ def test_a_bad_element_of_an_array_costs_only_itself(indent, broken, at):
     assert outcome(text) == [*RECORDS[:at], Reason.INVALID_JSON, *RECORDS[at + 1 :]]
 
 
-@pytest.mark.parametrize("name", ["jsonl", "array", "indented array", "appended pretty objects"])
+@pytest.mark.parametrize(
+    "name", ["jsonl", "array", "indented array", "page", "indented page", "appended pretty objects"]
+)
 def test_a_file_cut_anywhere_gives_what_precedes_and_says_so(name):
     data = LAYOUTS[name].encode().rstrip()
     ends = [frame.offset + len(frame.data.rstrip()) for frame in frames(data)]
     for size in range(1, len(data)):
         whole = RECORDS[: sum(end <= size for end in ends)]
-        between_records = "array" not in name and len(data[:size].rstrip()) in ends
+        between_records = name in ("jsonl", "appended pretty objects") and len(data[:size].rstrip()) in ends
         found = outcome(data[:size])
         assert found[: len(whole)] == whole
         assert len(found) - len(whole) == (not between_records), data[:size]
-        assert between_records or found[-1] == Reason.FILE_CUT or data[:size].endswith(b"{\n"), data[:size]
+        assert between_records or found[-1] == Reason.FILE_CUT, data[:size]
 
 
 def test_a_fault_at_the_very_end_is_not_taken_for_a_cut():
@@ -114,7 +121,7 @@ def test_a_long_array_is_read_in_bounded_memory():
     assert max(len(framer._buffer) for _ in framer) < 4 * framing._LOOKAHEAD
 
 
-@pytest.mark.parametrize("name", ["jsonl", "crlf, bom and blank lines", "lines, then pretty"])
+@pytest.mark.parametrize("name", ["jsonl", "crlf, bom and blank lines", "lines, then pretty", "pages as lines"])
 def test_byte_ranges_hold_each_record_once(name):
     data = LAYOUTS[name].encode()
     for middle in range(1, len(data)):

@@ -1,13 +1,14 @@
 """Cut a stream of bytes into records, in bounded memory.
 
 JSONL, arrays and pretty-printed values appended to one another are all read the same way: as values with
-separators between them. The brackets of a top-level array count as separators, so an array of any size streams.
+separators between them. The brackets of a top-level array count as separators, so an array of any size streams, and
+damage in it costs one element. The same goes for the array in an envelope such as `{"data": [...]}`.
 """
 
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -39,12 +40,19 @@ class Frame(NamedTuple):
     array: int | None = None
     """The offset of the top-level array that it is in."""
     fault: Rejected | None = None
+    is_shell: bool = False
+    """`data` is an envelope with no spans in it: the members before its array, or those after."""
 
+
+Streams = Literal["values", "arrays", "envelopes"]
+"""What is taken apart into records: only the stream itself, top-level arrays too, or also envelopes of spans."""
 
 _LOOKAHEAD = 1 << 20
 _EXCERPT = 1 << 16
 _SEPARATORS = re.compile(rb"(?:[\s,\x1e]++|\xef\xbb\xbf)*+")
 _ARRAY_OF_RECORDS = re.compile(rb"\[\s*+(?:\[\s*+){0,3}(?:[{\]]|$)")
+_SCALAR_MEMBER = rb'"(?!span_id")\w{1,40}"\s*+:\s*+(?:"[^"\\\n]{0,2000}+"|[\w.+-]++)\s*+,\s*+'
+_ENVELOPE = re.compile(rb'\{\s*+(?:%s){0,20}?("data"|"spans")\s*+:\s*+\[(?=\s*+\{)' % _SCALAR_MEMBER)
 _FIRST_KEY = re.compile(rb'\{\s*"[^"\n]{1,40}"')
 _LINE_OF_RECORD = re.compile(rb"\n()[{\[]")
 _NEXT_LINE = re.compile(rb"\n()")
@@ -57,11 +65,18 @@ _skip = msgspec.json.Decoder(msgspec.Raw).decode
 _lenient = json.JSONDecoder(parse_int=len).raw_decode
 
 
+class _Array(NamedTuple):
+    offset: int
+    line: int
+    key: bytes = b""
+    """Its quoted name in an envelope."""
+
+
 class Framer:
     """Reads `read()` until it gives `b""`.
 
     With `offset` and `stop` it reads one byte range of a JSONL file: the records whose lines start in that range.
-    `read` must then begin one byte before a non-zero `offset`. With `whole_arrays` a top-level array is one record.
+    `read` must then begin one byte before a non-zero `offset`.
     """
 
     def __init__(
@@ -71,13 +86,13 @@ class Framer:
         limit: int,
         offset: int = 0,
         stop: int | None = None,
-        whole_arrays: bool = False,
+        streams: Streams = "envelopes",
     ) -> None:
-        self._most_arrays = 0 if whole_arrays else 8
+        self._most_arrays, self._envelopes = 0 if streams == "values" else 8, streams == "envelopes"
         self._read, self._limit, self._stop = read, limit, stop
         self._buffer, self._at, self._base = b"", 0, max(offset - 1, 0)
         self._line, self._ended = 1, False
-        self._arrays: list[tuple[int, int]] = []  # The offset and line of each open top-level bracket.
+        self._arrays: list[_Array] = []
         if offset:
             self._seek(_LINE_OF_RECORD, give_up=stop)
 
@@ -123,23 +138,49 @@ class Framer:
                     return
                 if first == 123 and not self._arrays and 1 < (size := buffer.find(b"\n", at) - at) <= self._limit:
                     data = buffer[at : at + size]
-                    if (head := _head_of(data)) is not None:  # A whole line is a record: plain JSONL.
+                    head = _head_of(data)
+                    if head is not None and (head.span_id or not self._opens_envelope()):  # A line of plain JSONL.
                         yield Frame(offset, size, self._line, data, head)
                         self._at, self._line = at + size + 1, self._line + 1
                         continue
             if (gap := _SEPARATORS.match(buffer, at)) and gap.end() > at:
                 self._advance(gap.end())
             elif first == 93 and (self._arrays or self._stop is not None):
-                del self._arrays[-1:]
                 self._at += 1
+                if self._arrays and (closed := self._arrays.pop()).key:
+                    yield self._rest_of_envelope(closed)
             elif len(self._arrays) < self._most_arrays and _ARRAY_OF_RECORDS.match(buffer, at):
-                self._arrays.append((offset, self._line))
+                self._arrays.append(_Array(offset, self._line))
                 self._at += 1
+            elif opening := self._opens_envelope():
+                self._arrays.append(_Array(offset, self._line, opening[1]))
+                yield Frame(offset, len(opening[0]), self._line, opening[0] + b"]}", array=offset, is_shell=True)
+                self._advance(opening.end())
             else:
                 yield self._value()
         if self._arrays:
             fault = Rejected(Reason.FILE_CUT, "The file ends inside a JSON array.")
             yield Frame(self._base + self._at, 0, self._line, b"", fault=fault)
+
+    def _opens_envelope(self) -> re.Match[bytes] | None:
+        if not self._envelopes or (self._arrays and any(array.key for array in self._arrays)):
+            return None
+        return _ENVELOPE.match(self._buffer, self._at)
+
+    def _rest_of_envelope(self, array: _Array) -> Frame:
+        start = b"{%s:[]" % array.key
+        window = start + self._buffer[self._at : self._at + _EXCERPT]
+        try:
+            size = _lenient_length(memoryview(window))
+        except (Rejected, RecursionError):
+            size = 0
+        if size:
+            frame = Frame(self._base + self._at, size, self._line, window[:size], array=array.offset, is_shell=True)
+            self._advance(self._at + size - len(start))
+            return frame
+        if size is None and len(window) < _EXCERPT:
+            return self._pass_over(Rejected(Reason.FILE_CUT, "The file ends inside an envelope, after its spans."))
+        return self._pass_over(Rejected(Reason.INVALID_JSON, "What follows the envelope's spans cannot be read."))
 
     def _value(self) -> Frame:
         try:
@@ -147,7 +188,7 @@ class Framer:
         except Rejected as fault:
             return self._pass_over(fault)
         data = self._buffer[self._at : self._at + size]
-        array = self._arrays[-1][0] if self._arrays else None
+        array = self._arrays[-1].offset if self._arrays else None
         frame = Frame(self._base + self._at, size, self._line, data, _head_of(data), array)
         self._advance(self._at + size)
         return frame
@@ -191,9 +232,9 @@ class Framer:
         resumed = self._seek(_NEXT_LINE if is_text else re.compile(b"|".join(patterns)))
         length = self._base + self._at - offset
         whole_line = self._line == line + 1 and self._buffer[self._at - 1 : self._at] == b"\n" and not self._arrays
-        if fault.reason is Reason.FILE_CUT and (resumed or whole_line):
+        if fault.reason is Reason.FILE_CUT and (resumed or (whole_line and not inline and length > 3)):
             fault = Rejected(Reason.INVALID_JSON, "The record ends before its JSON does.")
-        if not resumed or (self._line > line and self._arrays and self._arrays[-1][1] == line):
+        if not resumed or (self._line > line and self._arrays and self._arrays[-1].line == line):
             self._arrays.clear()  # This damage accounts for the missing bracket.
         return Frame(offset, length, line, excerpt[:length], fault=fault)
 

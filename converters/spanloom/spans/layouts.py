@@ -52,6 +52,11 @@ def _contents(value: Json) -> list[Any] | None:
     return None
 
 
+def envelope_trace_id(envelope: Json) -> str | None:
+    named = envelope.get("trace_id") or envelope.get("traceId")
+    return as_name(named or (envelope.get("id") if "spans" in envelope else None))
+
+
 def is_envelope(value: Any) -> bool:
     """Whether a record wraps spans, rather than being one."""
     return type(value) is list or _contents(value) is not None
@@ -93,8 +98,7 @@ def unwrap(value: Any, trace_id: str | None = None) -> Iterator[Json | Rejected]
         return
     contents = _contents(value) if type(value) is dict else None
     if contents is not None and not _holds_items(contents):
-        own = value.get("trace_id") or value.get("traceId") or (value.get("id") if "spans" in value else None)
-        yield from unwrap(contents, as_name(own) or trace_id)
+        yield from unwrap(contents, envelope_trace_id(value) or trace_id)
     elif contents is None and type(value) is dict and _is_span(value):
         span = plain_span(value)
         yield span if trace_id is None or trace_id_of(span) else span | {"trace_id": trace_id}
