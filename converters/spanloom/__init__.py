@@ -1,15 +1,8 @@
 """Convert an agent run between chat messages, OpenResponses, OpenTelemetry GenAI spans and ATIF."""
 
-from spanloom.atif_reader import (
-    AtifFile,
-    check_atif,
-    find_atif,
-    follow_atif,
-    parse_atif,
-    probe_atif,
-    read_atif,
-    upgrade_atif,
-)
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.atif import (
     AtifAgent,
@@ -54,7 +47,19 @@ from spanloom.formats.otel import (
 )
 from spanloom.formats.responses import OutputItem, Response, ResponsesConversation, ResponseUsage
 from spanloom.losses import Loss, Losses, Severity
-from spanloom.signals import compute_signals, signal_evaluators
+
+if TYPE_CHECKING:
+    from spanloom.atif_reader import (
+        AtifFile,
+        check_atif,
+        find_atif,
+        follow_atif,
+        parse_atif,
+        probe_atif,
+        read_atif,
+        upgrade_atif,
+    )
+    from spanloom.signals import compute_signals, signal_evaluators
 
 __all__ = [
     "AtifAgent",
@@ -112,3 +117,10 @@ __all__ = [
     "signal_evaluators",
     "upgrade_atif",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The lenient reader and the tags load on first use."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("spanloom.signals" if "signal" in name else "spanloom.atif_reader"), name)

@@ -79,11 +79,12 @@ def atif_to_responses(trajectory: AtifTrajectory) -> ResponsesConversation:
     stem = id_seed(trajectory)[:20]
     for number, item in enumerate(items):
         if prefix := _ID_PREFIXES.get(item["type"]):
-            item.setdefault("id", f"{prefix}_{stem}{number:04x}")
+            if "id" not in item:
+                item["id"] = f"{prefix}_{stem}{number}"
             item["status"] = "completed"
     responses = []
     for step, start, stop in produced:
-        response = _response(trajectory, step, f"{INVENTED_ID}{stem}{step.step_id:04x}", losses)
+        response = _response(trajectory, step, f"{INVENTED_ID}{stem}{step.step_id}", losses)
         fields = response.__dict__
         for item in items[start:stop]:
             if fields["status"] != "completed" and item["type"] in _ID_PREFIXES:
@@ -106,7 +107,8 @@ def count_subagents(trajectory: AtifTrajectory, converted: D) -> D:
                 if refs := result.subagent_trajectory_ref:
                     count += sum(ref.trajectory_id not in embedded for ref in refs)
     losses = converted.losses
-    losses.add(Loss.SUBAGENT_DROPPED, count)
+    if count:  # A file that could not be followed was counted already.
+        losses.cover({Loss.SUBAGENT_DROPPED: count})
     losses.add(Loss.METADATA_DROPPED)
     return converted
 
@@ -117,9 +119,9 @@ def step_times(step: AtifStep) -> tuple[float | None, float | None]:
     start = end = None
     if type(invocation) is dict:
         start, end = invocation.get(slots.START_TIMESTAMP), invocation.get(slots.END_TIMESTAMP)
-    if type(start) not in (float, int):
+    if type(start) is not float and type(start) is not int:
         start = parse_time(step.timestamp).timestamp() if step.timestamp else None
-    return start, end if type(end) in (float, int) else None
+    return start, end if type(end) is float or type(end) is int else None
 
 
 def _response(trajectory: AtifTrajectory, step: AtifStep, invented_id: str, losses: Losses) -> Response:

@@ -7,6 +7,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
 _MEMBERS = {"name": str, "description": str, "parameters": dict, "strict": bool}
+_FLAT: Json = {"type": "function", "name": "", "description": None, "parameters": None, "strict": None}
 
 
 def function_of(tool: Json) -> Json | None:
@@ -39,8 +40,7 @@ def flat_tools(tools: Iterable[Json] | None, losses: Losses) -> list[Json] | Non
     flat = []
     for tool in tools or ():
         if function := function_of(tool):
-            flat.append({"type": "function", "name": "", "description": None, "parameters": None, "strict": None})
-            flat[-1].update(function)
+            flat.append(_FLAT | function)
         elif isinstance(tool.get("type"), str) and tool["type"] != "function":
             flat.append(tool)
         else:

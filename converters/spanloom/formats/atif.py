@@ -147,17 +147,17 @@ class AtifStep(AtifModel):
     @model_validator(mode="after")
     def _check_members(self) -> Self:
         members = self.__dict__
-        if self.source != "agent":
+        if members["source"] != "agent":
             for name in AGENT_ONLY:
                 if members[name] is not None:
                     raise ValueError(f"{name} belongs on agent steps only, and this is a {self.source} step")
-        elif self.llm_call_count == 0 and (self.metrics is not None or self.reasoning_content is not None):
+        elif members["llm_call_count"] == 0 and (self.metrics is not None or self.reasoning_content is not None):
             raise ValueError("a step with llm_call_count 0 has no metrics and no reasoning_content")
-        if self.observation:
-            known = {None, *(call.tool_call_id for call in self.tool_calls or ())}
-            for result in self.observation.results:
-                if result.source_call_id not in known:
-                    raise ValueError(f"source_call_id {result.source_call_id!r} names no tool call of this step")
+        if (observation := members["observation"]) is not None:
+            known = {call.tool_call_id for call in members["tool_calls"] or ()}
+            for result in observation.results:
+                if (call_id := result.source_call_id) not in known and call_id is not None:
+                    raise ValueError(f"source_call_id {call_id!r} names no tool call of this step")
         return self
 
 
@@ -209,7 +209,8 @@ class AtifTrajectory(Document, AtifModel):
         trajectory = cls.model_validate(value)
         if trajectory.schema_version == "ATIF-v1.7" and trajectory.has_audio():
             raise ValueError("audio content needs ATIF-v1.8, and the document says ATIF-v1.7")
-        warn(losses)
+        if losses:
+            warn(losses)
         return with_losses(trajectory, losses)
 
     def walk(self) -> Iterator[AtifTrajectory]:
@@ -229,11 +230,11 @@ class AtifTrajectory(Document, AtifModel):
         """Whether any content part, here or in an embedded trajectory, is audio."""
         for trajectory in self.walk():
             for step in trajectory.steps:
-                if _holds_audio(step.message):
+                if type(step.message) is not str and _holds_audio(step.message):
                     return True
                 if observation := step.observation:
                     for result in observation.results:
-                        if _holds_audio(result.content):
+                        if type(result.content) is not str and _holds_audio(result.content):
                             return True
         return False
 

@@ -228,7 +228,7 @@ class Framer:
             patterns.append(rb"\n[ \t]{0,%d}()\]" % (len(lead) - 1))
         if inline and (key := _FIRST_KEY.match(excerpt)):
             patterns.append(rb"\}\s*,?\s*()" + re.escape(key[0]))
-        is_text = excerpt[:1] not in b"{[" and not self._arrays
+        is_text = excerpt[:1] not in b"{[" and not self._arrays and fault.reason is Reason.INVALID_JSON
         resumed = self._seek(_NEXT_LINE if is_text else re.compile(b"|".join(patterns)))
         length = self._base + self._at - offset
         whole_line = self._line == line + 1 and self._buffer[self._at - 1 : self._at] == b"\n" and not self._arrays
