@@ -281,7 +281,8 @@ def _starts_over(turn: list[OtelPart], parts: list[OtelPart]) -> bool:
     kinds = set(map(type, turn))
     if OtelToolCallPart in kinds or kinds == {OtelReasoningPart}:
         return False
-    return not parts or type(parts[0]) is not OtelToolCallPart
+    opening = next((part for part in parts if type(part) is not OtelTextPart or part.content), None)
+    return type(opening) is not OtelToolCallPart
 
 
 def _as_json(part: OtelPart) -> Json:

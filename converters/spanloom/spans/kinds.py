@@ -25,6 +25,9 @@ class Kind(StrEnum):
 # Looking a member up on an enum class takes five times as long as looking up a global.
 CALL, TOOL, AGENT, JUDGE, GATEWAY, WRAPPER, OTHER, UNKNOWN = Kind
 
+REQUESTS = ("chat", "responses")
+"""The operations by which a gateway's span says that it is one request to a model."""
+
 _WORDS = {
     word: kind
     for kind, words in {

@@ -19,6 +19,8 @@ _LIST_PLACES = frozenset({
 })  # fmt: skip
 _INPUT_KEYS = ("messages", "message", "input", "contents", "items", "prompt")
 _OUTPUT_KEYS = ("messages", "choices", "candidates", "message", "output", "items", "completion", "content")
+_LABELS = ("type", "mime_type")
+"""Where attributes are nested, `gen_ai.output.type` and `input.mime_type` lie inside places for messages."""
 _JSON_START = re.compile(r'\s*(\[\s*(\{|$)|\{\s*("|$))')
 MASKS = ("[REDACTED]", "[MASKED]", "__REDACTED__")
 
@@ -86,9 +88,16 @@ def find_entries(value: Any, role: str, losses: Losses, *, expected: bool) -> Fo
             return found
         if is_message(value):
             return Found([value])
-    if value is None or value == {}:
+    if value is None or (type(value) is dict and _holds_nothing(value, role)):
         return None
     return Found([None]) if expected else _bare(jsonio.as_text(jsonio.repair(value, losses)), role)
+
+
+def _holds_nothing(body: Json, role: str) -> bool:
+    """Whether an object is only what stands around messages, and not a model's structured input or output."""
+    if "messages" in body or (role != "user" and not body.keys().isdisjoint(("choices", "candidates", "error"))):
+        return True
+    return all(key in _LABELS or (not value and key in _INPUT_KEYS + _OUTPUT_KEYS) for key, value in body.items())
 
 
 def _bare(text: str, role: str) -> Found:

@@ -23,7 +23,7 @@ from spanloom.spans.attributes import (
 )
 from spanloom.spans.events import add_event_facts
 from spanloom.spans.history import HistoryReader, read_cut
-from spanloom.spans.kinds import CALL, GATEWAY, JUDGE, OTHER, TOOL, classify
+from spanloom.spans.kinds import CALL, GATEWAY, JUDGE, OTHER, REQUESTS, TOOL, classify
 from spanloom.spans.layouts import plain_span, span_id_of, trace_id_of
 from spanloom.spans.merge import merge_copies
 from spanloom.spans.places import Found, search
@@ -246,9 +246,7 @@ def _read_messages(fields: Json, facts: Facts, history: HistoryReader, answered:
 def _search(fields: Json, facts: Facts, role: str, losses: Losses) -> Found | None:
     """Look for messages in every other place and wrapping. Bare text counts only on what is known to be a call."""
     kind = facts["kind"]
-    best = search(
-        facts, role, losses, bare=kind is CALL or (kind is GATEWAY and fields["operation"] in ("chat", "responses"))
-    )
+    best = search(facts, role, losses, bare=kind is CALL or (kind is GATEWAY and fields["operation"] in REQUESTS))
     if best is None:
         return None
     remove(fields["attributes"], best[0])

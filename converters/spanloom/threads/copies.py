@@ -2,16 +2,17 @@
 
 from collections.abc import Hashable
 
-from spanloom.formats.otel import NEVER
+from spanloom.formats.otel import NEVER, OtelBlobPart, OtelFilePart, OtelToolCallPart, OtelUriPart
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import Facts
-from spanloom.spans.kinds import CALL, GATEWAY, WRAPPER, Kind
+from spanloom.spans.kinds import CALL, GATEWAY, REQUESTS, WRAPPER, Kind
 from spanloom.spans.values import as_count
 from spanloom.threads.calls import Call, differ, same_prompt
 from spanloom.threads.pieces import Cutter, agrees, keys
 
 USAGE = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
 _ABOUT = ("model", "requested_model", "tools", "agent", "conversation", "session")
+_MEDIA = (OtelUriPart, OtelBlobPart, OtelFilePart)
 _ENDS = 32
 """A summary of a summary is compared with this many calls at each end of a run, which keeps the work linear."""
 
@@ -44,7 +45,10 @@ def _repeats(outer: Call, inner: Call, cutter: Cutter) -> bool:
         return True
     if _same_reply(outer, inner, cutter):
         return len(inner.history) <= len(outer.history) or inner.end <= outer.end
-    return _same_input(outer, inner, cutter) and (same_prompt(outer, inner) or not (outer.prompt and inner.prompt))
+    # One layer may not record the prompt; but with another prompt and another answer it is another request.
+    answers_differ = outer.reply and inner.reply and not (inner.failed or inner.reply_gap or outer.reply_gap)
+    alike = same_prompt(outer, inner) or not ((outer.prompt and inner.prompt) or answers_differ)
+    return alike and _same_input(outer, inner, cutter)
 
 
 def _complete(inner: Call, outer: Call, cutter: Cutter, *, alone: bool) -> None:
@@ -79,6 +83,13 @@ def _complete(inner: Call, outer: Call, cutter: Cutter, *, alone: bool) -> None:
         del inner.pieces
 
 
+def _says_more(outer: Call, below: list[Call], cutter: Cutter) -> bool:
+    """Whether a request has an answer that none of the calls below it gave, though each of them is recorded whole."""
+    return bool(outer.reply and not outer.reply_gap) and not any(
+        inner.failed or inner.input_gap or inner.reply_gap or _same_reply(outer, inner, cutter) for inner in below
+    )
+
+
 def _resolve(outer: Call, kind: Kind, below: list[Call], cutter: Cutter) -> bool:
     """Whether the candidate is only a copy of the calls nearest below it, which then take what they lack from it."""
     is_call = kind is CALL
@@ -86,6 +97,14 @@ def _resolve(outer: Call, kind: Kind, below: list[Call], cutter: Cutter) -> bool
         below = [inner for inner in below if _repeats(outer, inner, cutter)]
     if not below:
         return False
+    if kind is GATEWAY and outer.span.operation in REQUESTS and _says_more(outer, below, cutter):
+        asked = set(keys(cutter.cut(outer.history)))
+        if asked and not any(asked.intersection(keys(cutter.cut(inner.history))) for inner in below):
+            return False  # What is below is a guardrail or the like, and the call itself has no span.
+        last = max(below, key=Call.order)
+        calls_tools = any(type(part) is OtelToolCallPart for message in last.reply for part in message.parts)
+        if calls_tools or len(cutter.cut(outer.history)) > len(cutter.cut(last.history + last.reply)):
+            last.losses[Loss.CONTENT_MISSING] = 1
     succeeded = [inner for inner in below if not inner.failed]
     if not succeeded and outer.reply and not outer.failed and not _same_reply(outer, below[-1], cutter):
         return False  # The attempt that gave the answer has no span of its own.
@@ -111,7 +130,7 @@ def _total_usage(calls: list[Call]) -> Facts:
 def _may_stand_in(call: Call, kind: Kind, real: dict[Hashable, Call] | None, cutter: Cutter) -> bool:
     """Whether a wrapper with no model call below it is the only record of one. `real` is None if the trace has none."""
     if not call.reply:
-        return kind is GATEWAY and bool(call.history) and call.span.operation in ("chat", "responses")
+        return kind is GATEWAY and bool(call.history) and call.span.operation in REQUESTS
     if real is None:
         return True
     cutter.prepare(call)
@@ -163,6 +182,7 @@ def drop_twins(calls: list[Call], cutter: Cutter) -> tuple[list[Call], list[Call
     latest: dict[Hashable, Call] = {}
     for call in calls:
         key = (*keys(call.pieces), None, *keys(call.reply_pieces), *(piece.call_id for piece in call.reply_pieces))
+        key += _media(call)
         first = latest.get(key)
         if first and call.reply and call.start is not NEVER and call.start < first.end and _may_be_one(first, call):
             _complete(first, call, cutter, alone=True)
@@ -172,6 +192,12 @@ def drop_twins(calls: list[Call], cutter: Cutter) -> tuple[list[Call], list[Call
             kept.append(call)
             latest[key] = call
     return kept, twins
+
+
+def _media(call: Call) -> tuple[str, ...]:
+    """What tells apart two inputs with the same text: keys leave it out, as replays often do."""
+    parts = (part.__dict__ for message in call.history for part in message.parts if type(part) in _MEDIA)
+    return tuple(str(part.get("uri") or part.get("content") or part.get("file_id")) for part in parts)
 
 
 def _may_be_one(first: Call, second: Call) -> bool:

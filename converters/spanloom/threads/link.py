@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 from operator import attrgetter
 
 from spanloom.threads.calls import Call, same_prompt
-from spanloom.threads.pieces import CALL, COMPACTION, RESULT, SAID_BY_MODEL, Piece, agrees, is_silent, keys
+from spanloom.threads.pieces import CALL, COMPACTION, RESULT, SAID_BY_MODEL, TEXT, Piece, agrees, is_silent, keys
 from spanloom.threads.weights import Link, Scales, Weight, stands_in
 
 # These two bounds keep the work linear.
@@ -50,6 +50,8 @@ class Linker:
         if asked and not call.input_gap:
             entries |= {("input", prints[asked - 1]), ("input ends", _pair(whole, asked - 1))}
             entries.add(("input ends with", whole[asked - 1].key))
+            if asked > 1 and whole[asked - 1].kind == TEXT:  # A prefill, which a replay joins to the reply.
+                entries.add(("input", prints[asked - 2]))
         for at in range(asked, len(whole)):
             piece = whole[at]
             if not is_silent(piece):
@@ -110,7 +112,7 @@ class Linker:
                 break
             for link in dict.fromkeys(self._links_at(call, at, prints, issued)):
                 weight, rival = self.scales.weigh(call, link), options.get(link.before)
-                if weight and (rival is None or (weight.run, weight) > (rival[0].run, rival[0])):
+                if weight and (rival is None or weight.among_places() > rival[0].among_places()):
                     options[link.before] = weight, link
                     most = max(most, weight.explained if weight.run > 1 else 0)
         if not options:

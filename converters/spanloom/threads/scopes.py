@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from spanloom.formats.otel import NEVER, OtelSpan, time_order
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import Facts, facts_of
-from spanloom.spans.kinds import AGENT, CALL, JUDGE, TOOL, UNKNOWN, WRAPPER, Kind, classify
+from spanloom.spans.kinds import AGENT, CALL, JUDGE, REQUESTS, TOOL, UNKNOWN, WRAPPER, Kind, classify
 from spanloom.threads.calls import Call
 from spanloom.threads.copies import Candidate, find_copies
 from spanloom.threads.pieces import Cutter
@@ -110,7 +110,7 @@ def survey(spans: list[OtelSpan], cutter: Cutter, losses: Losses) -> Survey:
         if kind is AGENT:
             scopes.append(scope := Scope(kind, scope, span, [], []))
             agent = span
-        if kind is CALL or span.output_messages or (span.input_messages and span.operation in ("chat", "responses")):
+        if kind is CALL or span.output_messages or (span.input_messages and span.operation in REQUESTS):
             scope.calls.append(call := Call(span, facts, agent))
             candidates.append((call, kind, outer))
             may_repeat = may_repeat or outer is not None or kind is not CALL

@@ -26,6 +26,12 @@ class Weight(NamedTuple):
     """How many of them stand in a row, going back from the link."""
     fits: bool
     """The history has no more before the link than the earlier call's conversation has."""
+    in_place: bool
+    """It has exactly as much, and the link is to the reply itself."""
+
+    def among_places(self) -> tuple[float, ...]:
+        """The order among links to one call, each of which explains much the same."""
+        return self.in_place, self.run, *self
 
 
 def stands_in(call: Call, link: Link) -> bool:
@@ -67,6 +73,9 @@ class Scales:
         asked, is_later = len(other.pieces), other.rank > call.rank
         if is_later and asked >= len(pieces) + other.failed and keys(other.pieces[: len(pieces)]) == keys(pieces):
             return None
+        earlier = other.before if other.input_gap and call.input_gap and link.recognised else None
+        if earlier and not earlier.failed and link.at < len(earlier.pieces) + len(earlier.reply_pieces):
+            return None  # The reply of a cut call cannot stand among what came before it.
         stop, other_stop = self.stops(call, link)
         run = 0
         while run < min(stop, other_stop):
@@ -93,4 +102,5 @@ class Scales:
             fraction = 0.0 if pieces[link.at].call_id in self.reply_places(other) else -0.25
         else:
             fraction = stands_in(call, link) * (0.25 if other.failed else 0.5)
-        return Weight(max(explained, 1) + fraction, run, stop <= other.trimmed + other_stop)
+        room = other.trimmed + other_stop - stop
+        return Weight(max(explained, 1) + fraction, run, room >= 0, link.recognised and run > 0 and not room)
