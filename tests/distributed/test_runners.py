@@ -81,6 +81,7 @@ def test_keys_are_kept_out_of_the_options_that_workers_log():
             "OSError: s3://b/k: S3 answered SlowDown",
         ),
         ("failed\nCaused by: java.net.ConnectException: Connection refused", "ConnectException: Connection refused"),
+        ("Pipeline j failed in state FAILED: org.example.TransportException: Lost.", "TransportException: Lost."),
         ("the job ended\nas CANCELLED", "the job ended as CANCELLED"),
     ],
 )

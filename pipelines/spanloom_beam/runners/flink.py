@@ -71,12 +71,19 @@ def open_pipeline(config: Config) -> Iterator[beam.Pipeline]:
             held.callback(_cancel_if_running, master, name)
         try:
             pipeline.result = pipeline.run()
+            pipeline.result._message_stream = _until_closed(pipeline.result._message_stream)
             logger.info("submitted", job=name)
             pipeline.result.wait_until_finish()
             # The result keeps them, so they can still be read when the job server has gone.
             logger.info("finished", counters=metrics.counters(pipeline.result))
         except (RuntimeError, grpc.RpcError) as error:
             raise RunFailed(f"Flink: {cause_of(error)}") from error
+
+
+def _until_closed(messages: Iterator[Any]) -> Iterator[Any]:
+    """Beam reads them in a thread, which would print a traceback when the job server is stopped early."""
+    with suppress(grpc.RpcError):
+        yield from messages
 
 
 def _cancel_if_running(master: str, name: str) -> None:

@@ -20,7 +20,7 @@ import spanloom_beam
 from spanloom_beam.failures import UsageError
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: spanloom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-_EXCEPTION = re.compile(r"^(?:Caused by: )?(?:[\w$]+\.)*([A-Z][\w$]*: \S.*)", re.MULTILINE)
+_EXCEPTION = re.compile(r"(?:^|^Caused by: |in state FAILED: )(?:[\w$]+\.)*([A-Z][\w$]*: \S.*)", re.MULTILINE)
 
 
 def new_pipeline(runner: Any, options: Any) -> beam.Pipeline:
@@ -39,7 +39,8 @@ def cause_of(error: BaseException) -> str:
     text = str(error)
     found: list[str] = _EXCEPTION.findall(text)
     in_step = [line for line in found if " [while running" in line]
-    return (in_step or found or [" ".join(text.split())])[-1].partition(" [while running")[0][:1000]
+    cause = (in_step or found or [" ".join(text.split())])[-1]
+    return cause.partition(" [while running")[0].removeprefix("RuntimeError: ")[:1000]
 
 
 @contextmanager
