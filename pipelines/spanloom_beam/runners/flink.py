@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -60,7 +61,7 @@ def open_pipeline(config: Config) -> Iterator[beam.Pipeline]:
         raise UsageError(f"--runner flink needs Java, and {known.job_server_java_launcher} was not found")
     is_cluster = master not in flink_runner.MAGIC_HOST_NAMES
     options = for_workers(flags)
-    with ExitStack() as held:
+    with _quiet_disconnects(), ExitStack() as held:
         environment = known.environment_type or ("DOCKER" if is_cluster else "LOOPBACK")
         if environment == "DOCKER" and not (known.environment_config or known.environment_options):
             held.enter_context(shipping_package(options))
@@ -71,7 +72,6 @@ def open_pipeline(config: Config) -> Iterator[beam.Pipeline]:
             held.callback(_cancel_if_running, master, name)
         try:
             pipeline.result = pipeline.run()
-            pipeline.result._message_stream = _until_closed(pipeline.result._message_stream)
             logger.info("submitted", job=name)
             pipeline.result.wait_until_finish()
             # The result keeps them, so they can still be read when the job server has gone.
@@ -80,10 +80,15 @@ def open_pipeline(config: Config) -> Iterator[beam.Pipeline]:
             raise RunFailed(f"Flink: {cause_of(error)}") from error
 
 
-def _until_closed(messages: Iterator[Any]) -> Iterator[Any]:
-    """Beam reads them in a thread, which would print a traceback when the job server is stopped early."""
-    with suppress(grpc.RpcError):
-        yield from messages
+@contextmanager
+def _quiet_disconnects() -> Iterator[None]:
+    """Each of Beam's threads would print a traceback when the job server is stopped early."""
+    report = threading.excepthook
+    threading.excepthook = lambda failure: None if isinstance(failure.exc_value, grpc.RpcError) else report(failure)
+    try:
+        yield
+    finally:
+        threading.excepthook = report
 
 
 def _cancel_if_running(master: str, name: str) -> None:
