@@ -16,13 +16,15 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="the suites to run (default: all)")
     parser.add_argument("--share", type=float, default=1, help="scale every input; 0.05 gives a quick look")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--inputs", type=Path, metavar="DIR", help="keep the generated inputs here, for the next run")
     for mix in TRACES:
         parser.add_argument(f"--{mix}", type=Path, metavar="DIR", help=f"span JSONL to use as the {mix} input")
     add_peer_option(parser)
     options = parser.parse_args()
     given = {mix: path.resolve() for mix in TRACES if (path := getattr(options, mix))}
     with TemporaryDirectory() as scratch, peer_python(options) as peer:
-        bench = Bench(Path(scratch), peer, share=options.share, seed=options.seed, given=given)
+        (inputs := options.inputs or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        bench = Bench(Path(scratch), inputs, peer, share=options.share, seed=options.seed, given=given)
         for name in options.only:
             print(f"\n## {name}\n", flush=True)
             for script, *flags in SCRIPTS.get(name, ()):

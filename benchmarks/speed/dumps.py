@@ -159,9 +159,8 @@ def instrumented(name: str, system: str, tools: list[dict], turns: list[tuple]) 
             yield "span.generic", 1, texts | {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m-3"}
 
 
-def write_dump(folder: Path, mix: str, traces: int, seed: int) -> Path:
+def write_dump(folder: Path, mix: str, traces: int, seed: int) -> None:
     """In the order that a collector writes, where the spans of about a hundred traces interleave."""
-    folder.mkdir(parents=True)
     night, midnight = Night(MIXES[mix], seed), datetime(2026, 11, 5, tzinfo=UTC)
     per_file = -(-traces // FILES)
     for first in range(0, traces, per_file):
@@ -171,21 +170,16 @@ def write_dump(folder: Path, mix: str, traces: int, seed: int) -> Path:
                 spans = [span for n in numbers for span in night.trace(midnight + timedelta(seconds=n / 10))]
                 spans.sort(key=lambda span: span["ended_at"])
                 file.writelines(orjson.dumps(span, option=orjson.OPT_UTC_Z) + b"\n" for span in spans)
-    return folder
 
 
-def shuffled(source: Path, folder: Path) -> Path:
-    folder.mkdir()
+def shuffled(source: Path, folder: Path) -> None:
     lines = [line for path in sorted(source.iterdir()) for line in path.read_bytes().splitlines(keepends=True)]
     random.Random(0).shuffle(lines)
     for number in range(FILES):
         (folder / f"{number}.jsonl").write_bytes(b"".join(lines[number::FILES]))
-    return folder
 
 
-def gzipped(source: Path, folder: Path) -> Path:
-    folder.mkdir()
+def gzipped(source: Path, folder: Path) -> None:
     for path in source.iterdir():
         with path.open("rb") as plain, gzip.open(folder / f"{path.name}.gz", "wb", compresslevel=3) as packed:
             shutil.copyfileobj(plain, packed)
-    return folder

@@ -4,9 +4,10 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
+from tempfile import mkdtemp
 
 from benchmarks import messy
 from benchmarks.speed import dumps
@@ -21,18 +22,27 @@ Row = tuple[str, object, object, float]
 
 
 class Bench:
-    """Makes each input once, in a scratch folder, unless one was given for that mix."""
+    """Makes each input once, under `inputs`, unless one was given for that mix."""
 
-    def __init__(self, scratch: Path, peer: Path, *, share: float, seed: int, given: dict[str, Path]) -> None:
-        self.scratch, self.peer, self.share, self.seed, self.dumps = scratch, peer, share, seed, given
+    def __init__(self, scratch: Path, inputs: Path, peer: Path, *, share: float, seed: int, given: dict) -> None:
+        self.scratch, self.inputs, self.peer = scratch, inputs, peer
+        self.share, self.seed, self.given = share, seed, given
         self.peer_job = cache(self._peer_job)
 
-    def dump(self, mix: str, times: float = 1) -> Path:
-        name = mix if times == 1 else f"{mix}-{times}"
-        if name not in self.dumps:
-            count = max(round(TRACES[mix] * self.share * times), dumps.FILES)
-            self.dumps[name] = dumps.write_dump(self.scratch / name, mix, count, self.seed)
-        return self.dumps[name]
+    def _made(self, name: str, make: Callable[[Path], object]) -> Path:
+        if not (folder := self.inputs / name).exists():
+            make(draft := Path(mkdtemp(dir=self.inputs)))
+            draft.rename(folder)
+        return folder
+
+    def dump(self, mix: str, times: int = 1) -> Path:
+        if times == 1 and mix in self.given:
+            return self.given[mix]
+        count = max(round(TRACES[mix] * self.share * times), dumps.FILES)
+        return self._made(f"{mix}-{count}-{self.seed}", lambda folder: dumps.write_dump(folder, mix, count, self.seed))
+
+    def changed(self, source: Path, change: Callable[[Path, Path], None]) -> Path:
+        return self._made(f"{source.parent.name}-{source.name}-{change.__name__}", partial(change, source))
 
     def job(self, source: Path, *flags: object, out: str = "out", repeats: int = 1) -> Cost:
         costs = []
@@ -60,9 +70,8 @@ def job(bench: Bench) -> Iterator[Row]:
     yield _faster("nightly, against Beam", ours, bench.peer_job("beam", "nightly"))
     yield _faster("nightly, against a process pool", ours, bench.peer_job("pool", "nightly"))
     for make in (dumps.shuffled, dumps.gzipped):
-        source = make(plain, bench.scratch / make.__name__)
+        source = bench.changed(plain, make)
         yield _faster(f"nightly {make.__name__}, against Beam", bench.job(source), bench.peer_job("beam", "nightly"))
-        shutil.rmtree(source)
     for mix in ("small", "long"):
         yield _faster(f"{mix}, against Beam", bench.job(bench.dump(mix)), bench.peer_job("beam", mix))
 
@@ -73,8 +82,7 @@ def scale(bench: Bench) -> Iterator[Row]:
     two = bench.job(large, "--workers", 2)
     yield _slower("ten nights against one", two, bench.job(bench.dump("nightly"), "--workers", 2))
     yield _slower("one worker against two", bench.job(large, "--workers", 1), two)
-    packed = dumps.gzipped(large, bench.scratch / "large-gzipped")
-    shutil.rmtree(large)
+    packed = bench.changed(large, dumps.gzipped)
     yield _slower("gzipped against plain", bench.job(packed, "--workers", 2), two)
 
 
