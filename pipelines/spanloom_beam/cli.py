@@ -22,7 +22,10 @@ def main(argv: list[str] | None = None) -> int:
         subparser.set_defaults(run=command.run)
         command.add_arguments(subparser)
     split = argv.index("--") if "--" in argv and argv[0] == "convert" else len(argv)
-    arguments = parser.parse_args(argv[:split])
+    if argv and argv[0] in COMMANDS and "--" not in argv[:split]:  # Inputs may stand on both sides of a flag.
+        arguments = subparsers.choices[argv[0]].parse_intermixed_args(argv[1:split])
+    else:
+        arguments = parser.parse_args(argv[:split])
     arguments.beam_options = argv[split + 1 :]
     try:
         return int(arguments.run(arguments))

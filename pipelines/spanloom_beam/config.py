@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from spanloom.jsonio import MAX_DEPTH, Json
+from spanloom.jsonio import MAX_DEPTH, Json, repair
 from spanloom.losses import Losses
 from spanloom.signals import TAG_NAMES, Thresholds
 from spanloom_beam.failures import UsageError
@@ -29,8 +29,14 @@ def runner_name(name: Any) -> Any:
     return name.lower().removesuffix("runner").replace("fnapi", "direct") if isinstance(name, str) else name
 
 
+def _undashed(value: Any) -> Any:
+    """20261201 is a day. Pydantic would take it, or a bare year, for seconds since 1970."""
+    text = str(value)
+    return date.fromisoformat(text).isoformat() if text.isdigit() and 4 <= len(text) <= 8 else value
+
+
 def _day(value: Any) -> Any:
-    return datetime.now(UTC).date() - timedelta(days=_DAYS[value]) if str(value) in _DAYS else value
+    return datetime.now(UTC).date() - timedelta(days=_DAYS[value]) if str(value) in _DAYS else _undashed(value)
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -65,7 +71,7 @@ def _redactor(patterns: tuple[str, ...], kinds: tuple[str, ...]) -> "Redactor":
 
 
 Tag = Annotated[str, AfterValidator(_tag)]
-Time = Annotated[datetime, AfterValidator(_in_utc)]
+Time = Annotated[datetime, BeforeValidator(_undashed), AfterValidator(_in_utc)]
 Day = Annotated[date, BeforeValidator(_day)]
 
 
@@ -174,6 +180,7 @@ class Config(Section):
     def recorded(self) -> Json:
         """The options as the manifest holds them. Beam's are left out: they may hold credentials."""
         options = self.model_dump(mode="json", by_alias=True, exclude={"beam_options"})
+        options = dict(repair(options, Losses()))  # A file's name need not be UTF-8.
         options["filter"]["trace_ids"].sort()
         if self.redact:
             options["redact_patterns"] = ["(withheld)"] * len(self.redact_patterns)  # One may spell out its secret.
@@ -204,5 +211,7 @@ def load_config(path: str | None, flags: Json) -> Config:
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc'])) or 'options'}: {fault['msg']}" for fault in error.errors()]
         raise UsageError("; ".join(faults) + (f" (in {path} or the flags)" if path else "")) from None
+    except OverflowError:
+        raise UsageError("date, since or until is out of range") from None
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read the config {path}: {error}") from None

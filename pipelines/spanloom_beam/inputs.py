@@ -19,7 +19,7 @@ SPLIT_BYTES = 32 << 20
 _FILES_PER_TASK = 500
 _DATE = re.compile(r"\{date([+-]\d{1,3})?(?::([^{}]+))?\}")
 _MAGIC = re.compile(r"[*?\[]")
-_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson|gz|gzip|zst|zstd)$", re.IGNORECASE)
+_JSON_NAME = re.compile(r"\.((json|jsonl|ndjson)(\.(bz2|xz|zip))?|gz|gzip|zst|zstd)$", re.IGNORECASE)
 
 
 class Split(NamedTuple):
@@ -96,7 +96,9 @@ def _under(folder: str, source: str, pattern: str = "") -> list[Split]:
 def _is_output(path: str, runs: set[str]) -> bool:
     folder, _, name = path.rpartition("/")
     run, _, kind = folder.rpartition("/")
-    return (name == manifest.NAME and folder in runs) or (run in runs and kind in manifest.FOLDERS)
+    if name == manifest.NAME and folder in runs:
+        return True
+    return run in runs and kind in manifest.FOLDERS and bool(manifest.FILE_NAME.search(path))
 
 
 def _expand(path: str, source: str) -> list[Split]:

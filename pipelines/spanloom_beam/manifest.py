@@ -16,6 +16,8 @@ INDEXES = {"openai-sft": "openai-sft-index"}
 """For a format whose rows may hold no id: the folder whose files match its own, name for name and line for line."""
 FOLDERS = frozenset({*get_args(Format), *INDEXES.values(), REJECTED, EXCLUDED})
 """The folders that a run may write."""
+FILE_NAME = re.compile(r"(/part-[^/]+|\.parquet|-[0-9a-f]{16}\.json)$")
+"""How the path of a file that a run writes there ends."""
 WORK_PREFIX = "_spanloom-"
 WORK_FOLDER = re.compile(rf"{WORK_PREFIX}[0-9a-f]{{16}}")
 

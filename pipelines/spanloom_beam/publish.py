@@ -14,6 +14,7 @@ import secrets
 import tempfile
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
+from glob import glob
 from importlib.metadata import version
 from typing import Any
 
@@ -48,6 +49,8 @@ class Run:
         out = dated(config.out, config.date)
         storage.check_supported(out)
         self.out = storage.resolved(out)
+        if self.out != self.out.encode(errors="replace").decode():
+            raise UsageError(f"the path of the output folder is not UTF-8: {self.out!a}")
         self.work = storage.join(self.out, manifest.WORK_PREFIX + secrets.token_hex(8))
         self.scratch: str | None = None
         """A private local folder on the direct runner; None on the others, whose workers share no disk."""
@@ -68,7 +71,9 @@ class Run:
                 _sweep(self.out)
             if self._earlier and not self.config.overwrite:
                 raise UsageError(f"{self.out} holds a finished run; pass --overwrite to replace it")
-            if not storage.is_url(self.out):  # A cluster's workers may run as another user.
+            if not storage.is_url(self.out):
+                _warn_of_strays(self.out, self._earlier)
+                # A cluster's workers may run as another user.
                 os.mkdir(self.work, 0o700 if self.config.runner == "direct" else 0o777)
             held.push(self._clean_up)
             storage.write(storage.join(self.work, _LEASE), b"")
@@ -84,10 +89,11 @@ class Run:
 
     def _lock(self, held: ExitStack) -> None:
         """The lock is on the folder itself and ends with the process, so no crash can leave it behind."""
-        if os.path.exists(self.out) and not os.path.isdir(self.out):
-            raise UsageError(f"{self.out} is not a folder")
         made = not os.path.exists(self.out)
-        os.makedirs(self.out, exist_ok=True)
+        try:
+            os.makedirs(self.out, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            raise UsageError(f"{self.out} is not a folder") from None
         try:
             fcntl.flock(held.enter_context(storage.opened_folder(self.out)), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -168,6 +174,14 @@ class Run:
 def _remove_if_empty(folder: str) -> None:
     with suppress(OSError):
         os.rmdir(folder)
+
+
+def _warn_of_strays(out: str, earlier: Json | None) -> None:
+    """Shards whose manifest someone removed are never deleted, and a reader that globs would see their rows twice."""
+    listed = set(manifest.listed_files(earlier))
+    paths = (path for folder in manifest.FOLDERS for path in glob(f"{folder}/*", root_dir=out))
+    if strays := [path for path in paths if path not in listed and manifest.FILE_NAME.search(path)]:
+        logger.warning("the output folder holds shards that no manifest lists, and they will stay", files=len(strays))
 
 
 def _sweep(out: str, *, but: str = "") -> None:
