@@ -170,6 +170,8 @@ class Config(Section):
         if self.date:
             midnight = datetime.combine(self.date, time(), UTC)
             fields.update(since=self.since or midnight, until=self.until or midnight + timedelta(days=1))
+        if self.attributes and self.source != "spans":
+            raise ValueError("attributes are copied from spans; rows read from another format keep their own")
         if self.since and self.until and self.since >= self.until:
             raise ValueError("since must be before until")
         return self
@@ -203,6 +205,8 @@ def load_config(path: str | None, flags: Json) -> Config:
         if path:
             with open(path, encoding="utf-8-sig") as file:
                 stored = tomllib.loads(file.read())
+        if "date" in flags:  # It stands for a window, so it overrides the file's.
+            stored = {key: value for key, value in stored.items() if key not in ("since", "until")}
         if isinstance(stored.get("beam_options"), list):  # Beam takes the last of a repeated option.
             flags = flags | {"beam_options": stored["beam_options"] + flags.get("beam_options", [])}
         if isinstance(stored.get("redact_patterns"), list):  # A flag must not switch the file's patterns off.

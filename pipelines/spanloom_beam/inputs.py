@@ -111,9 +111,10 @@ def _expand(path: str, source: str) -> list[Split]:
     if storage.is_url(path):
         base = path[: magic.start()].rpartition("/")[0]
         return _under(base, source, path[len(base) + 1 :].rstrip("/"))
-    paths = (each for each in sorted(glob(path, recursive=True)) if not manifest.WORK_FOLDER.search(each))
+    paths = [each for each in sorted(glob(path, recursive=True)) if not manifest.WORK_FOLDER.search(each)]
     base = os.path.dirname(path[: magic.start()])
     found = [split for each in paths if os.path.exists(each) for split in _expand(each, source)]
+    found += [Split(File(each, 0, 0), base, named=False) for each in paths if not os.path.exists(each)]  # Broken links.
     near = {folder for split in found for folder in PurePath(split.file.path).parents[:2]}
     runs = {str(folder) for folder in near if _finished(str(folder))}
     meant = {source, *path.split("/")[:-1]}  # A run's folder is read if the glob names it, or it holds the format.

@@ -104,6 +104,13 @@ def test_an_input_that_matches_nothing_is_a_wrong_call(tmp_path, name):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("pattern", ["", "*.jsonl"])
+def test_a_broken_link_is_an_unreadable_file(tmp_path, pattern):
+    write(tmp_path / "in" / "a.jsonl", trace("t"))
+    (tmp_path / "in" / "b.jsonl").symlink_to("gone")
+    assert dumps.convert(tmp_path / "in" / pattern, tmp_path / "out")["rejected"] == {"file_unreadable": 1}
+
+
 def test_output_inside_the_input_is_never_input(tmp_path):
     write(tmp_path / "a.jsonl", trace("t"))
     dumps.convert(tmp_path, tmp_path / "nights" / "1", to=["chat", "otel"])

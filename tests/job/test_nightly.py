@@ -126,6 +126,11 @@ def test_the_shipped_configs_load(path):
     assert load_config(str(path), {}) != Config()
 
 
+def test_the_date_flag_overrides_the_files_window(tmp_path):
+    config = load_config(str(write(tmp_path / "c.toml", b'since = "2020-01-01"')), {"date": "2026-12-02"})
+    assert config.since == MIDNIGHT
+
+
 def test_flags_override_the_file(tmp_path):
     path = write(tmp_path / "c.toml", b'to = ["atif"]\nrunner = "DirectRunner"\n[filter]\nsample = 0.5\nagents = ["a"]')
     config = load_config(str(path), {"to": ["chat"], "filter": {"agents": ["b"]}})
@@ -139,6 +144,7 @@ def test_flags_override_the_file(tmp_path):
         (b"[limits]\ndepth = 0", "limits.depth"),
         (b'to = ["csv"]', "to.0"),
         (b'since = "2027-01-02"\nuntil = "2027-01-01"', "since must be before until"),
+        (b'from = "chat"\nattributes = ["a"]', "copied from spans"),
         (b"to = [", "cannot read the config"),
     ],
 )
