@@ -42,9 +42,9 @@ def unambiguous(wanted: set[str]) -> set[str]:
     if not faults.isdisjoint(UNTIMED) and faults & {"window", "edits", "cut_input", "cut_output"}:
         faults.difference_update(_REPEATS)
     if "window" in faults and faults & {"lost_calls", "blank_calls"}:
-        faults.discard("repeated_answers")
+        faults -= {"repeated_answers", "repeated_calls"} if "reused_ids" in faults else {"repeated_answers"}
     if "repeated_calls" in faults and not faults.isdisjoint(UNTIMED):
-        faults.discard("interruptions")
+        faults -= {"interruptions", "ends_in_tools"}
     if faults >= {"per_turn", "repeated_questions"}:
         faults.discard("extra_questions")
     return faults

@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.messy.layouts import nested
 from spanloom.errors import Rejected
 from spanloom.spans.layouts import unwrap
 from spanloom.spans.reader import read_trace
@@ -10,17 +11,6 @@ from tests.cases.checking import chat_rows, codes
 
 SAID = {"gen_ai.input.messages": [user("q")], "gen_ai.output.messages": [answer("a")]}
 HEX = "0af7651916cd43dd8448eb211c80319c"
-
-
-def nested(attributes):
-    tree = {}
-    for key, value in attributes.items():
-        *path, leaf = key.split(".")
-        node = tree
-        for name in path:
-            node = node.setdefault(name, {})
-        node[leaf] = value
-    return tree
 
 
 @pytest.fixture(params=[dict, nested])

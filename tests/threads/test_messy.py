@@ -16,6 +16,12 @@ def test_the_conversation_comes_back(batch):
         assert differences(chat_rows(records), expected) == [], f"seed {seed}: {expected['why']}"
 
 
+@pytest.mark.parametrize("seed", [11172, 11619, 12801, 13712, 21219, 21604, 33133, 43580, 43986, 77000, 81745])
+def test_rare_combinations(seed):
+    records, expected = messy.trace(seed)
+    assert differences(chat_rows(records), expected) == [], expected["why"]
+
+
 @pytest.mark.parametrize("fault", messy.FAULTS)
 def test_each_fault_alone(fault):
     for seed in range(4):

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from spanloom.threads.calls import Call, same_prompt
 from spanloom.threads.pieces import CALL, COMPACTION, RESULT, SAID_BY_MODEL, TEXT, Piece, agrees, is_silent, keys
-from spanloom.threads.weights import Link, Scales, Weight, stands_in
+from spanloom.threads.weights import Link, Scales, Weight, among_places, stands_in
 
 # These two bounds keep the work linear.
 _REACH = 12
@@ -90,7 +90,7 @@ class Linker:
     def _widen(self, first: Call, second: Call) -> None:
         """A thread's first call may have been sent less than its second replays: then that is its history too."""
         stop = second.at
-        replied = set(keys(first.reply_pieces))
+        replied = self.scales.reply_places(first)
         while stop and second.pieces[stop - 1].key in replied:
             stop -= 1
         start = stop - len(first.pieces)
@@ -106,15 +106,14 @@ class Linker:
         prints, self.clues = _fingerprints(call.pieces), 0
         issued = {piece.call_id for piece in call.pieces if piece.kind == CALL}
         options: dict[Call, tuple[Weight, Link]] = {}  # The best place for each earlier call.
-        most = 0.0
+        most = 0
         for at in range(len(prints) - 1, -1, -1):
-            if most > at + 1.5 or self.clues > _CLUES:
+            if most > at + 1 or self.clues > _CLUES:
                 break
             for link in dict.fromkeys(self._links_at(call, at, prints, issued)):
                 weight, rival = self.scales.weigh(call, link), options.get(link.before)
-                if weight and (rival is None or weight.among_places() > rival[0].among_places()):
-                    options[link.before] = weight, link
-                    most = max(most, weight.explained if weight.run > 1 else 0)
+                if weight and (rival is None or among_places(weight, link) > among_places(*rival)):
+                    options[link.before], most = (weight, link), max(most, weight.run)
         if not options:
             return None
         best = max(options.values(), key=lambda option: (option[0], option[1].before not in self.continued))[1]
@@ -200,7 +199,7 @@ class Linker:
             if piece.call_id and piece.call_id in self.scales.reply_places(other):
                 return len(piece.call_id) > 8 or not at or near
             led_alike = not at or bool(other.pieces and _is_shortened(call.pieces[at - 1], other.pieces[-1]))
-            return call.follows(other) and (near or led_alike)
+            return call.follows(other) and (near or led_alike or bool(other.input_gap and same_prompt(call, other)))
 
         def is_namesake(other: Call) -> bool:
             return call.follows(other) and (piece.text, piece.call_id) in self.scales.reply_places(other)

@@ -29,9 +29,10 @@ class Weight(NamedTuple):
     in_place: bool
     """It has exactly as much, and the link is to the reply itself."""
 
-    def among_places(self) -> tuple[float, ...]:
-        """The order among links to one call, each of which explains much the same."""
-        return self.in_place, self.run, *self
+
+def among_places(weight: Weight, link: Link) -> tuple[float, ...]:
+    """The order among links to one call. A window can put a like piece in place by chance, but not a long run."""
+    return weight.run + 2 * weight.in_place, weight.in_place, *weight, link.recognised, -link.at
 
 
 def stands_in(call: Call, link: Link) -> bool:
@@ -103,4 +104,6 @@ class Scales:
         else:
             fraction = stands_in(call, link) * (0.25 if other.failed else 0.5)
         room = other.trimmed + other_stop - stop
-        return Weight(max(explained, 1) + fraction, run, room >= 0, link.recognised and run > 0 and not room)
+        return Weight(
+            max(explained, 1) + fraction, run, room >= 0, link.recognised and run > 0 and not (room or fraction)
+        )
