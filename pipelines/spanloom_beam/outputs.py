@@ -11,6 +11,7 @@ from functools import cached_property
 from hashlib import sha256
 
 from spanloom import jsonio
+from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.rows import lines
@@ -62,8 +63,12 @@ def _per_row(folder: str, line_of: Callable[[Row], lines.Line]) -> Writer:
     return write
 
 
-def _per_trace(folder: str, line_of: Callable[[list[Row]], lines.Line]) -> Writer:
-    return lambda trace, ledger: ledger.add_row(folder, *line_of(trace.rows))
+def _otel(trace: Converted, ledger: Ledger) -> None:
+    size, most = lines.otel_size(trace.rows[0].trajectory) / 1e6, ledger.config.limits.trace_mb
+    if size > most:
+        detail = f"As OTel, where each call repeats the history, it is {size:.0f} MB: over limits.trace_mb ({most:g})."
+        raise Rejected(Reason.TRACE_TOO_LARGE, detail)
+    ledger.add_row("otel", *lines.otel_line(trace.rows))
 
 
 def _training_set(folder: str) -> Writer:
@@ -114,8 +119,8 @@ def _atif_file(trace: Converted, ledger: Ledger) -> None:
 WRITERS: dict[Format, Writer] = {
     "chat": _per_row("chat", lines.chat_line),
     "responses": _per_row("responses", lines.responses_line),
-    "atif": _per_trace("atif", lines.atif_line),
-    "otel": _per_trace("otel", lines.otel_line),
+    "atif": lambda trace, ledger: ledger.add_row("atif", *lines.atif_line(trace.rows)),
+    "otel": _otel,
     "openai-sft": _training_set("openai-sft"),
     "trl": _training_set("trl"),
     "parquet": _tables,

@@ -219,6 +219,13 @@ def test_traces_that_cannot_convert_have_distinct_reasons(tmp_path):
     ]
 
 
+def test_a_history_that_would_swell_as_otel_is_refused(tmp_path):
+    history = [{"role": ("user", "assistant")[n % 2], "content": f"{n} {'x' * 50}"} for n in range(20_001)]
+    source = write(tmp_path / "a.jsonl", [dumps.call("long", 1, history, "Done"), *trace("t")])
+    manifest = dumps.convert(source, tmp_path / "out", to=["chat", "otel"])
+    assert (manifest["rejected"], manifest["rows"]) == ({"trace_too_large": 1}, {"chat": 1, "otel": 1})
+
+
 def test_an_array_without_trace_ids_is_one_trace_whatever_its_order(tmp_path):
     spans = without_trace_id(trace("t"))
     write(tmp_path / "in" / "a.json", json.dumps(spans).encode())

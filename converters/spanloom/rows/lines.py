@@ -87,6 +87,17 @@ def atif_line(rows: list[Row]) -> Line:
     return document_of(rows).to_json().encode(), rows[0].trajectory.all_losses()
 
 
+def otel_size(trajectory: AtifTrajectory) -> int:
+    """Roughly the bytes of its OTel line, in which each model call's span repeats the whole history."""
+    total = 0
+    for each in trajectory.walk():
+        history = 0
+        for step in each.steps:
+            history += len(jsonio.dumps([step.message, step.tool_calls, step.observation], members_of))
+            total += history * (step.source == "agent")
+    return total
+
+
 def otel_line(rows: list[Row]) -> Line:
     trace = atif_to_otel(document_of(rows))
     losses = rows[0].trajectory.all_losses()
