@@ -1,6 +1,7 @@
 """`manifest.json`: writing it commits a run, and its `files` are the authority on what belongs to the run."""
 
 import re
+from collections.abc import Iterable
 from typing import get_args
 
 from spanloom import jsonio
@@ -52,3 +53,12 @@ def listed_files(manifest: Json | None, folder: str | None = None) -> list[str]:
     """The paths of a run's files, or of those in one of its folders, relative to the run."""
     paths = [entry["path"] for entry in manifest["files"]] if manifest else []
     return [path for path in paths if folder is None or path.startswith(f"{folder}/")]
+
+
+def worst_losses(manifest: Json, formats: Iterable[str]) -> dict[str, int]:
+    """Formats mostly repeat one another's losses, so each loss gets its highest count, not their sum."""
+    worst: dict[str, int] = {}
+    for name in formats:
+        for code, count in manifest["losses"][name].items():
+            worst[code] = max(worst.get(code, 0), count)
+    return worst

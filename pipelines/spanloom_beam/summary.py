@@ -4,6 +4,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Severity
 from spanloom_beam.config import Config
 from spanloom_beam.inputs import dated
+from spanloom_beam.manifest import worst_losses
 from spanloom_beam.terminal import plain
 
 
@@ -12,14 +13,10 @@ def _listing(counts: dict[str, int]) -> str:
 
 
 def summary(manifest: Json, config: Config) -> str:
-    counts = manifest["counts"]
+    counts, losses = manifest["counts"], worst_losses(manifest, manifest["losses"])
     lines = []
     for severity, label in zip(Severity, ("Content lost", "Metadata lost", "Repaired"), strict=True):
-        worst: dict[str, int] = {}  # Formats mostly repeat one another's losses, so they are not added up.
-        for losses in manifest["losses"].values():
-            for code, count in losses.items():
-                if Loss(code).severity is severity:
-                    worst[code] = max(worst.get(code, 0), count)
+        worst = {code: count for code, count in losses.items() if Loss(code).severity is severity}
         if worst or severity is Severity.CONTENT:
             lines.append((label, _listing(worst) or "none"))
     if manifest["rejected"]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from spanloom import jsonio
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Severity
+from spanloom_beam.manifest import worst_losses
 from spanloom_beam.reporting.digest import Digest
 
 Unit = Literal["count", "share", "rate", "money"]
@@ -42,15 +43,6 @@ class Changes(NamedTuple):
     options: list[tuple[str, str, str]]
     formats: list[str]
     """Those that both runs wrote. Losses are compared on them alone."""
-
-
-def worst_losses(manifest: Json, formats: Iterable[str]) -> dict[str, int]:
-    """Formats mostly repeat one another's losses, so each loss gets its highest count, not their sum."""
-    worst: dict[str, int] = {}
-    for name in formats:
-        for code, count in manifest["losses"][name].items():
-            worst[code] = max(worst.get(code, 0), count)
-    return worst
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -7,7 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Severity
-from spanloom_beam.reporting.changes import Change, compare, content_loss_share, worst_losses
+from spanloom_beam.manifest import worst_losses
+from spanloom_beam.reporting.changes import Change, compare, content_loss_share
 from spanloom_beam.reporting.digest import Breakdown, Digest, Totals
 from spanloom_beam.terminal import plain
 
