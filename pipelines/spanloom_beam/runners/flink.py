@@ -27,6 +27,8 @@ _DEFAULTS = (
     "--flink_version=1.20",
     # Each bundle ends its shards, and where Flink runs batch jobs as streams it would end one every ten seconds.
     "--max_bundle_time_mills=3600000",
+    # There its serializer also reaches into classes that Java 17 has closed.
+    *(f"--job_server_jvm_properties=--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "util")),
 )
 
 
