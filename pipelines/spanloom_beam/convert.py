@@ -110,7 +110,7 @@ def rows_in_window(trace: RawTrace, records: list[Json], ledger: Ledger) -> list
         trajectory.__dict__["extra"] = (trajectory.extra or {}) | {slots.TRACE_ID: trace.trace_id}
         rows = rows_of(trajectory, trace.trace_id)
         return rows if in_window(as_time(rows[0].fields["started_at"], Losses()), config) else []
-    spans = read_trace(records, trace_id=trace.trace_id)
+    spans = read_trace(records, trace_id=trace.trace_id, repaired=True)
     ledger.tally.count("spans_duplicate", len(records) - len(spans.spans))
     if not in_window(_first_time(spans), config):
         return []

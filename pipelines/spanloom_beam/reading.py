@@ -10,7 +10,7 @@ from spanloom_beam.config import Limits
 from spanloom_beam.inputs import Split
 from spanloom_beam.storage import File
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
 BOM = b"\xef\xbb\xbf"
 _BLANK = BOM + b" \t\r\n"
 _FOREIGN = {

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -40,8 +41,12 @@ class Share(msgspec.Struct, array_like=True):
 
     @property
     def file(self) -> File:
-        path, size, version = self.origin
-        return File(os.fsdecode(path), size, version)
+        return _file_at(*self.origin)
+
+
+@lru_cache(maxsize=64)
+def _file_at(path: bytes, size: int, version: int | None) -> File:
+    return File(os.fsdecode(path), size, version)
 
 
 Parcel = tuple[str, bytes]

@@ -116,7 +116,7 @@ def test_limits_are_refused_by_name_and_reading_goes_on():
 
 def test_a_long_array_is_read_in_bounded_memory():
     element = json.dumps({"text": "x" * 10_000}).encode() + b","
-    chunks = iter([b"[", *[element * 100] * 30, b"{}]"])
+    chunks = iter([b"[", *[element * 10] * 300, b"{}]"])
     framer = Framer(lambda: next(chunks, b""), limit=10**6)
     assert max(len(framer._buffer) for _ in framer) < 4 * framing._LOOKAHEAD
 

@@ -41,17 +41,17 @@ def builder(model: Callable[P, M]) -> Callable[P, M]:
 
     It is generated, as a dataclass's `__init__` is, because `model_construct` is four times slower than validating.
     """
-    scope: dict[str, Any] = {"_new": object.__new__, "_cls": model, "_fill": vars(BaseModel)["__dict__"].__set__}
+    scope: dict[str, Any] = {"_new": object.__new__, "_cls": model}
     parameters, members = [], []
     for name, field in cast(type[Model], model).model_fields.items():
         if field.default_factory:
             scope[f"_{name}"] = field.default_factory
             parameters.append(f"{name}=None")
-            members.append(f"{name!r}: _{name}() if {name} is None else {name}")
+            members.append(f"_fields[{name!r}] = _{name}() if {name} is None else {name}")
         else:
             parameters.append(name if field.is_required() else f"{name}={field.default!r}")
-            members.append(f"{name!r}: {name}")
-    body = f"_self = _new(_cls); _fill(_self, {{{', '.join(members)}}}); return _self"
+            members.append(f"_fields[{name!r}] = {name}")
+    body = f"_self = _new(_cls); _fields = _self.__dict__; {'; '.join(members)}; return _self"
     exec(f"def build(*, {', '.join(parameters)}): {body}", scope)
     return cast(Callable[P, M], scope["build"])
 

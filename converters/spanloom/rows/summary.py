@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -19,6 +20,8 @@ from spanloom.losses import BREAKS_TRANSCRIPT, Loss, Losses
 
 ROW_FACTS = "spanloom.row"
 """`AtifTrajectory.extra`: what a row knew that its steps may not show, so that converting it again keeps it."""
+
+_CALL_ID, _SOURCE_CALL_ID = attrgetter("tool_call_id"), attrgetter("source_call_id")
 
 
 @dataclass(slots=True, eq=False)
@@ -63,8 +66,7 @@ def _unanswered(step: AtifStep) -> int:
     calls, observation = step.tool_calls, step.observation
     if not calls or not observation:
         return len(calls or ())
-    answered = {result.source_call_id for result in observation.results}
-    return len([call for call in calls if call.tool_call_id not in answered])
+    return len(set(map(_CALL_ID, calls)).difference(map(_SOURCE_CALL_ID, observation.results)))
 
 
 def _row(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent_id: str | None) -> Row:
@@ -94,8 +96,8 @@ def _row(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent_id: str 
         is_last = step is steps[-1]
         if extra and (incomplete_reason(extra) or (failed and not is_last and (step.message or step.tool_calls))):
             shown.add(Loss.ANSWER_STOPPED)
-        if fields["tool_calls"] and not is_last:
-            shown.add(Loss.CALL_UNANSWERED, _unanswered(step))
+        if fields["tool_calls"] and not is_last and (unanswered := _unanswered(step)):
+            shown.add(Loss.CALL_UNANSWERED, unanswered)
     losses = trajectory.losses
     if shown:
         losses.cover(shown)

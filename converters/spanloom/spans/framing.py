@@ -47,7 +47,7 @@ class Frame(NamedTuple):
 Streams = Literal["values", "arrays", "envelopes"]
 """What is taken apart into records: only the stream itself, top-level arrays too, or also envelopes of spans."""
 
-_LOOKAHEAD = 1 << 20
+_LOOKAHEAD = 1 << 18
 _EXCERPT = 1 << 16
 _SEPARATORS = re.compile(rb"(?:[\s,\x1e]++|\xef\xbb\xbf)*+")
 _ARRAY_OF_RECORDS = re.compile(rb"\[\s*+(?:\[\s*+){0,3}(?:[{\]]|$)")

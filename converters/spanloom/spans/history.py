@@ -26,9 +26,10 @@ def writable(value: Any, losses: Losses) -> Any:
 class HistoryReader:
     """Reads the spans of one trace in time order. Messages that spans repeat are the same objects in each."""
 
-    __slots__ = ("_answer", "_answered", "_asked", "_history", "_instructions", "_text", "_text_entries")
+    __slots__ = ("_answer", "_answered", "_asked", "_history", "_instructions", "_text", "_text_entries", "repaired")
 
-    def __init__(self) -> None:
+    def __init__(self, *, repaired: bool) -> None:
+        self.repaired = repaired
         self._asked: list[Any] = []  # The last input and its output, as recorded.
         self._answered: list[Any] = []
         self._history: list[OtelMessage] = []  # The same, parsed.
@@ -65,7 +66,7 @@ class HistoryReader:
             return messages[:]
         elif entries[shared : shared + len(self._answered)] == self._answered:
             shared, messages = shared + len(self._answered), messages + self._answer
-        messages = messages + read_messages(writable(entries[shared:], losses), "user", losses)
+        messages = messages + self._parse(entries[shared:], "user", losses)
         # What had to be repaired or skipped is read again for each span, so that each counts it. So is per-turn
         # input, whose results may differ only as 0 and false do, which compare equal.
         again = losses or (not shared and _opens_with_result(messages))
@@ -75,10 +76,13 @@ class HistoryReader:
     def read_output(self, entries: list[Any], losses: Losses) -> list[OtelMessage]:
         if entries == self._answered:
             return self._answer[:]
-        messages = read_messages(writable(entries, losses), "assistant", losses)
+        messages = self._parse(entries, "assistant", losses)
         if not losses and entries and type(entries[0]) is dict:
             self._answered, self._answer = entries, messages
         return messages
+
+    def _parse(self, entries: list[Any], role: str, losses: Losses) -> list[OtelMessage]:
+        return read_messages(entries if self.repaired else writable(entries, losses), role, losses)
 
     def read_instructions(self, value: Any, losses: Losses) -> list[OtelPart] | None:
         if value != self._instructions[0]:

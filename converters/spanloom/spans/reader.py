@@ -48,8 +48,13 @@ _PLACES = frozenset(INPUT_PLACES + OUTPUT_PLACES)
 _FLAGS = frozenset({"input_cut", "input_masked", "output_masked", slots.INPUT_LOSSES, slots.OUTPUT_LOSSES})
 
 
-def read_trace(raws: Iterable[Json], *, trace_id: str = "") -> OtelTrace:
-    """The spans, merged and in time order. The trace's losses cover its spans', without adding up repeats."""
+def read_trace(raws: Iterable[Json], *, trace_id: str = "", repaired: bool = False) -> OtelTrace:
+    """The spans, merged and in time order. The trace's losses cover its spans', without adding up repeats.
+
+    Args:
+        repaired: The spans come from `jsonio.loads` and go straight on to be converted. So their text is not checked
+            again, and their messages are not taken out of their attributes.
+    """
     losses = Losses()
     by_id: dict[str, Json] = {}
     copies: dict[str, list[Json]] = {}
@@ -68,7 +73,7 @@ def read_trace(raws: Iterable[Json], *, trace_id: str = "") -> OtelTrace:
         by_id[span_id] = merge_copies([_with_attributes(copy) for copy in group], losses)
     # Span ids differ, so the sort never has to compare two raw spans.
     timed = sorted([(start_of(raw, losses) or NEVER, span_id, raw) for span_id, raw in by_id.items()])
-    history = HistoryReader()
+    history = HistoryReader(repaired=repaired)
     spans = [_read_span(raw, trace_id, span_id, start, history, losses) for start, span_id, raw in timed]
     return with_losses(new_trace(spans=spans), losses)
 
@@ -209,7 +214,8 @@ def _read_messages(fields: Json, facts: Facts, history: HistoryReader, answered:
     attributes, asked = fields["attributes"], Losses()
     if (entries := history.whole_list(facts.get(_INPUT), is_input=True)) and entries[0]:
         fields["input_messages"] = history.read_input(entries, asked)
-        remove(attributes, _INPUT)
+        if not history.repaired:
+            remove(attributes, _INPUT)
     elif found := _search(fields, facts, "user", asked):
         entries, cut = found.entries, found.cut or "capped" in facts
         fields["input_messages"] = read_cut(entries, "user", asked) if cut else history.read_input(entries, asked)
@@ -223,7 +229,8 @@ def _read_messages(fields: Json, facts: Facts, history: HistoryReader, answered:
             remove(attributes, spelling)
     if (entries := history.whole_list(facts.get(_OUTPUT))) and entries[0]:
         fields["output_messages"] = history.read_output(entries, answered)
-        remove(attributes, _OUTPUT)
+        if not history.repaired:
+            remove(attributes, _OUTPUT)
     elif found := _search(fields, facts, "assistant", answered):
         entries, cut = found.entries, found.cut
         fields["output_messages"] = (
