@@ -112,9 +112,9 @@ def rows_in_window(trace: RawTrace, records: list[Json], ledger: Ledger) -> list
         return rows if in_window(as_time(rows[0].fields["started_at"], Losses()), config) else []
     spans = read_trace(records, trace_id=trace.trace_id, repaired=True)
     ledger.tally.count("spans_duplicate", len(records) - len(spans.spans))
-    if not in_window(_first_time(spans), config):
+    if (config.since or config.until) and not in_window(_first_time(spans), config):
         return []
-    trajectory = otel_to_atif(spans)
+    trajectory = otel_to_atif(spans, needs="all" if config.redact or config.tags or config.to != ["chat"] else "row")
     if lost := {span_id for share in trace.shares for span_id in share.lost}:
         trajectory.losses.add(Loss.SPAN_UNREADABLE, len(lost - {span.span_id for span in spans.spans}))
     rows = rows_of(trajectory, trace.trace_id)

@@ -67,7 +67,7 @@ def local_workers(count: int) -> Iterator[None]:
     executor = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker)
     try:
         executor.submit(int).result()
-        _executor, _depth = executor, 2 * count + 1
+        _executor, _depth = executor, 4 * count
         yield
     finally:
         _executor = None
@@ -85,7 +85,7 @@ def start_early(work: Callable[..., Iterable[Any]], calls: Iterable[tuple[Any, .
     """Give the workers something to do while Beam is imported. `Offload` finds these calls begun, in this order."""
     if _executor:
         with _alive():
-            _early.extend(((work, *call), _executor.submit(_run, work, *call)) for call in islice(calls, 16 * _depth))
+            _early.extend(((work, *call), _executor.submit(_run, work, *call)) for call in islice(calls, 8 * _depth))
 
 
 class Offload(Generic[T]):

@@ -24,7 +24,7 @@ _FLUSH_BYTES = 32 << 20
 """The more of a trace is packed together, the better it packs. Locally that saves nothing, and memory matters."""
 _LOCAL_FLUSH_BYTES = 8 << 20
 _FLUSH_SHARES = 50_000
-_LOCAL_KEYS = 128
+_LOCAL_KEYS = [f"{number:03}" for number in range(128)]
 """The direct runner holds every shuffled element in memory, so there many traces share a key."""
 
 
@@ -204,10 +204,12 @@ class _Scanner:
         for (share, _), blob in zip(packing, blobs, strict=True):
             share.packed = blob
         by_key: dict[str, list[Share]] = {}
+        spans = 0
         for share, _ in self.shares.values():
-            self.ledger.tally.count("spans_read", len(share.places) // 3)
-            key = f"{crc32(share.trace_id.encode()) % _LOCAL_KEYS:03}" if self.is_local else share.trace_id
+            spans += len(share.places) // 3
+            key = _LOCAL_KEYS[crc32(share.trace_id.encode()) % len(_LOCAL_KEYS)] if self.is_local else share.trace_id
             by_key.setdefault(key, []).append(share)
+        self.ledger.tally.count("spans_read", spans)
         self.shares, self.held = {}, 0
         keys = sorted(by_key)
         yield from zip(keys, map(encode, self.spool.stash([encode(by_key[key]) for key in keys])), strict=True)

@@ -50,4 +50,4 @@ def select_rows(rows: list[Row], wanted: Filter) -> list[Row]:
         return [row for row in rows if _passes(row, wanted, by_name=True)]
     if not _passes(rows[0], wanted, by_name=True):
         return []
-    return rows[:1] + [row for row in rows[1:] if _passes(row, wanted, by_name=False)]
+    return rows if len(rows) == 1 else rows[:1] + [row for row in rows[1:] if _passes(row, wanted, by_name=False)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -69,8 +68,7 @@ class Record(NamedTuple):
         return Place(self.share.file.path, offset, length, line or None)
 
 
-@dataclass(slots=True)
-class RawTrace:
+class RawTrace(msgspec.Struct):
     """All the records of one trace. `spans()` and `otel()` parse them anew on each call."""
 
     trace_id: str

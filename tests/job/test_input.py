@@ -269,7 +269,7 @@ def test_a_file_that_grows_while_it_is_scanned_is_noticed(tmp_path):
 def test_a_bug_costs_one_trace_fails_a_gate_and_quotes_nothing(tmp_path, monkeypatch):
     real = convert.otel_to_atif
 
-    def faulty(spans):
+    def faulty(spans, **_):
         return {"t0000": real}[spans.trace_id](spans) if spans.trace_id == "t0001" else real(spans)
 
     monkeypatch.setattr(convert, "otel_to_atif", faulty)

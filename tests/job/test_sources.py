@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import messy
 from tests.job import dumps
 from tests.job.dumps import conversations, rows, write
 
@@ -34,6 +35,14 @@ def test_our_own_output_converts_back_to_the_same_chat_rows(first, tmp_path, sou
 def test_rows_read_as_spans_are_refused_with_the_flag_to_use(first, tmp_path, source):
     dumps.convert(first / source, tmp_path)
     assert {row["detail"].rpartition(" with ")[2] for row in rows(tmp_path, "rejected")} == {f"--from {source}."}
+
+
+def test_chat_rows_are_the_same_alone_as_beside_other_formats(tmp_path):
+    spans = [span for records, _ in messy.traces(150, seed=5) for span in records]
+    inputs = [EXAMPLES, write(tmp_path / "messy.jsonl", "".join(json.dumps(span) + "\n" for span in spans).encode())]
+    dumps.convert(inputs, tmp_path / "alone")
+    dumps.convert(inputs, tmp_path / "beside", to=FORMATS)
+    assert dumps.lines(tmp_path / "alone") == dumps.lines(tmp_path / "beside")
 
 
 def trajectory(*texts, **members):

@@ -2,7 +2,7 @@
 
 from spanloom.edges import slots
 from spanloom.edges.messages_to_steps import Issued, StepWriter
-from spanloom.edges.span_details import describe
+from spanloom.edges.span_details import Needs, describe
 from spanloom.formats.atif import (
     AtifTrajectory,
 )
@@ -38,8 +38,7 @@ def _new_prompt(call: Call, prompted: Call | None) -> Prompt:
     return [entry for entry, text in list(zip(call.prompt, texts, strict=True))[repeated:] if text not in known]
 
 
-def write_steps(draft: Draft, spans: dict[str, OtelSpan] | None) -> None:
-    """Without `spans`, only a failed call is described."""
+def write_steps(draft: Draft, spans: dict[str, OtelSpan], needs: Needs) -> None:
     writer, losses, steps = draft.writer, draft.losses, draft.writer.steps
     prompted: Call | None = None
     input_losses = Losses()
@@ -70,8 +69,8 @@ def write_steps(draft: Draft, spans: dict[str, OtelSpan] | None) -> None:
         if last < first:
             writer.agent_step([])
             last = -1
-        if spans is not None or call.failed or not call.reply:
-            describe(steps[last], call, (spans or {}).get(call.span.parent_span_id or ""), losses)
+        if needs != "messages" or call.failed or not call.reply:
+            describe(steps[last], call, spans if needs == "all" else None, losses)
         for at in range(issued, len(writer.issued)):
             draft.made_by[writer.issued[at]] = number
     if input_losses:

@@ -6,7 +6,7 @@ from spanloom.edges import slots
 from spanloom.edges.content import arguments_text, final_metrics
 from spanloom.edges.drafts import Draft, write_steps
 from spanloom.edges.messages_to_steps import Issued, observe
-from spanloom.edges.span_details import carried
+from spanloom.edges.span_details import Needs, carried
 from spanloom.edges.tool_claims import claim_tool_spans
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.atif import (
@@ -34,28 +34,25 @@ _TRACE_LOSSES = (Loss.SPAN_MERGED, Loss.VALUE_INVALID)
 
 
 def otel_to_atif(
-    trace: OtelTrace, *, agent_name: str = "unknown", agent_version: str = "unknown", described: bool = True
+    trace: OtelTrace, *, agent_name: str = "unknown", agent_version: str = "unknown", needs: Needs = "all"
 ) -> AtifTrajectory:
-    """Raises `Rejected`, a `ValueError`, if the trace records no conversation.
-
-    Args:
-        described: Whether steps get their call's model, usage and times. A caller bound for chat has no use for them.
-    """
+    """Raises `Rejected`, a `ValueError`, if the trace records no conversation."""
     family = reconstruct(trace.spans)
     trace_id = trace.trace_id
-    spans = family.survey.by_id if described or slots.CALL_ORDINAL in family.conversations[0].calls[0].facts else None
+    if slots.CALL_ORDINAL in family.conversations[0].calls[0].facts:  # What is carried is checked against the rest.
+        needs = "all"
     drafts = {conversation: Draft(conversation, trace_id) for conversation in family.conversations}
     main = drafts[family.conversations[0]]
     with_tools: dict[Scope, list[Draft]] = {}
     for conversation, draft in drafts.items():
-        write_steps(draft, spans)
+        write_steps(draft, family.survey.by_id, needs)
         if conversation.scope.tools:
             with_tools.setdefault(conversation.scope, []).append(draft)
     for scope, own in with_tools.items():
         claim_tool_spans(own, scope.tools)
     for draft in drafts.values():
         if draft is main or draft.writer.steps:
-            draft.trajectory = _trajectory(draft, family.survey.spans[0][0], trace_id, is_main=draft is main)
+            draft.trajectory = _trajectory(draft, family.survey.spans[0][0], trace_id, needs, is_main=draft is main)
     if not main.writer.steps:
         raise Rejected(Reason.NO_MESSAGE_CONTENT, "None of the messages of the model calls could be read.")
     if len(drafts) > 1:
@@ -73,7 +70,7 @@ def otel_to_atif(
     return main.trajectory
 
 
-def _tool_definitions(calls: list[Call], losses: Losses) -> list[Json] | None:
+def _tool_definitions(calls: list[Call], losses: Losses, *, shared: bool) -> list[Json] | None:
     tools: list[Json] = []
     known: dict[str, Json] = {}
     previous = None
@@ -82,7 +79,7 @@ def _tool_definitions(calls: list[Call], losses: Losses) -> list[Json] | None:
         if not recorded or recorded == previous:
             continue
         faults = Losses()
-        offered = read_tools(recorded, faults)
+        offered = read_tools(recorded, faults, shared=shared)
         if previous is None:
             tools = offered
         else:
@@ -103,7 +100,7 @@ def _session_id(*sources: Facts) -> str | None:
     return session
 
 
-def _trajectory(draft: Draft, root: OtelSpan, trace_id: str, *, is_main: bool) -> AtifTrajectory:
+def _trajectory(draft: Draft, root: OtelSpan, trace_id: str, needs: Needs, *, is_main: bool) -> AtifTrajectory:
     conversation, losses, steps = draft.conversation, draft.losses, draft.writer.steps
     first = conversation.calls[0]
     # A side call under an agent's span is not that agent.
@@ -126,10 +123,10 @@ def _trajectory(draft: Draft, root: OtelSpan, trace_id: str, *, is_main: bool) -
             name=name or "unknown",
             version=as_name(about.get("agent_version")) or "unknown",
             model_name=as_name(about.get("requested_model")) if slots.CALL_ORDINAL in first.facts else None,
-            tool_definitions=_tool_definitions(conversation.calls, losses),
+            tool_definitions=_tool_definitions(conversation.calls, losses, shared=needs == "row"),
         ),
         steps=steps,
-        final_metrics=_carried_totals(about, losses) or final_metrics(steps),
+        final_metrics=_carried_totals(about, losses) or (final_metrics(steps) if needs == "all" else None),
         extra=extra or None,
     )
     return with_losses(trajectory, losses)

@@ -1,6 +1,6 @@
 """What a model call's span says beyond its messages, in the slots of an ATIF step."""
 
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import orjson
 
@@ -15,6 +15,12 @@ from spanloom.spans.values import as_count, as_name, as_number
 from spanloom.threads.calls import Call
 
 T = TypeVar("T")
+
+Needs = Literal["messages", "row", "all"]
+"""What a caller will take from a trajectory, so that the rest is not worked out.
+
+`messages`: its conversion to chat. `row`: that and a row's fields, to be written at once and never changed.
+"""
 
 _SETTINGS = {"temperature": as_number, "top_p": as_number, "max_output_tokens": as_count}
 
@@ -58,19 +64,20 @@ def metrics_of(facts: Facts, losses: Losses) -> AtifMetrics | None:
     )
 
 
-def describe(step: AtifStep, call: Call, parent: OtelSpan | None, losses: Losses) -> None:
-    """Give an agent step the model, usage, times and outcome of its call."""
+def describe(step: AtifStep, call: Call, spans: dict[str, OtelSpan] | None, losses: Losses) -> None:
+    """Give an agent step the model, usage, times and outcome of its call; with `spans`, its place in the tree too."""
     fields, facts, span = step.__dict__, call.facts, call.span.__dict__
-    ancestry = {"function_id": span["span_id"], "function_name": span["name"]}
-    if parent is not None:
-        ancestry["parent_id"], ancestry["parent_name"] = span["parent_span_id"], parent.name
     invocation: dict[str, Any] = {"status": "error" if call.failed else span["status"]}
     if start := span["start_time"]:
-        fields["timestamp"] = orjson.dumps(start)[1:-1].decode()  # As `isoformat` writes it, in a third of the time.
         invocation[slots.START_TIMESTAMP] = start.timestamp()
     if end := span["end_time"]:
         invocation[slots.END_TIMESTAMP] = end.timestamp()
-    extra: Json = {slots.ANCESTRY: ancestry, slots.INVOCATION: invocation}
+    extra: Json = {slots.INVOCATION: invocation}
+    if spans is not None:
+        extra[slots.ANCESTRY] = ancestry = {"function_id": span["span_id"], "function_name": span["name"]}
+        if (parent_id := span["parent_span_id"]) in spans:
+            ancestry["parent_id"], ancestry["parent_name"] = parent_id, spans[parent_id].name
+        fields["timestamp"] = start and orjson.dumps(start)[1:-1].decode()  # As `isoformat`, in a third of the time.
     if call.finish_reasons:
         extra[slots.FINISH_REASONS] = call.finish_reasons
     model, requested = as_name(facts.get("model")), as_name(facts.get("requested_model"))

@@ -10,6 +10,10 @@ _MEMBERS = {"name": str, "description": str, "parameters": dict, "strict": bool}
 _FLAT: Json = {"type": "function", "name": "", "description": None, "parameters": None, "strict": None}
 
 
+class NestedTools(list[Json]):
+    """Tools that are known to be in chat's spelling already."""
+
+
 def function_of(tool: Json) -> Json | None:
     """The name, description, parameters and strictness of a function tool in either spelling, or None."""
     inner = tool.get("function")
@@ -26,6 +30,8 @@ def function_of(tool: Json) -> Json | None:
 
 def nested_tools(tools: Iterable[Json] | None, losses: Losses) -> list[Json] | None:
     """Function tools as chat spells them. Chat has no other kind."""
+    if type(tools) is NestedTools:
+        return tools or None
     nested = []
     for tool in tools or ():
         if function := function_of(tool):

@@ -225,7 +225,7 @@ class OtelTrace(Document):
 
     def to_chat(self) -> ChatConversation:
         """Convert the main conversation through ATIF and Responses, losing what the three legs lose."""
-        return self._logged(edges.otel_to_atif.otel_to_atif(self, described=False)).to_chat()
+        return self._logged(edges.otel_to_atif.otel_to_atif(self, needs="messages")).to_chat()
 
     def to_otlp(self) -> dict[str, Any]:
         """One OTLP/JSON export request. Ids that OTLP cannot hold are hashed; the originals travel as attributes."""

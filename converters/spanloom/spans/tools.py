@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from spanloom import jsonio
-from spanloom.edges.tools import function_of
+from spanloom.edges.tools import NestedTools, function_of
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.history import writable
@@ -60,25 +60,26 @@ def _with_lists(schema: Any, losses: Losses) -> Any:
     return mended
 
 
-def read_tools(value: Any, losses: Losses) -> list[Json]:
-    """Each name once. A night has few distinct sets of tools, so each set is read once and then only copied."""
+def read_tools(value: Any, losses: Losses, *, shared: bool = False) -> list[Json]:
+    """Each name once. A night has few distinct sets of tools, so each is read once, and then copied or `shared`."""
     try:
         recorded = value if type(value) is str else orjson.dumps(value)
     except orjson.JSONEncodeError:
         recorded = None
     if recorded is None or len(recorded) > _CACHED_BYTES:
         return _read(value, losses)
-    tools, faults = _read_once(recorded)
+    tools, text, faults = _read_once(recorded)
     if faults:
         losses.extend(faults)
-    copies: list[Json] = jsonio.decode(tools)
-    return copies
+    return tools if shared else list(jsonio.decode(text))
 
 
 @lru_cache(maxsize=256)
-def _read_once(recorded: bytes | str) -> tuple[bytes, Losses]:
+def _read_once(recorded: bytes | str) -> tuple[list[Json], bytes, Losses]:
     losses = Losses()
-    return jsonio.dumps(_read(recorded if isinstance(recorded, str) else jsonio.decode(recorded), losses)), losses
+    tools = _read(recorded if isinstance(recorded, str) else jsonio.decode(recorded), losses)
+    in_shape = all(tool["type"] == "function" for tool in tools)
+    return NestedTools(tools) if in_shape else tools, jsonio.dumps(tools), losses
 
 
 def add_tools(known: dict[str, Json], tools: list[Json], losses: Losses) -> None:
