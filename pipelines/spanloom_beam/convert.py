@@ -30,6 +30,7 @@ _Write = Callable[[Converted, Ledger], object]
 def convert(traces: list[RawTrace], config: Config, *, write: _Write = write_trace) -> Iterator[Batch]:
     ledger = Ledger(config)
     with Files() as files:
+        files.read_ahead(traces)
         for trace in traces:
             _account_for(trace, files, ledger, write)
     yield ledger.close()

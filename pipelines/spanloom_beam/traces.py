@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import resource
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -111,6 +113,8 @@ class RawTrace(msgspec.Struct):
 class Files:
     """Keeps input files open between the reads of one piece of work, and checks that each is as it was scanned."""
 
+    _blocks_read = 0
+
     def __init__(self) -> None:
         self._open: dict[str, int] = {}
 
@@ -123,6 +127,18 @@ class Files:
             except FileNotFoundError:
                 raise _changed(file) from None
         return self._open[file.path]
+
+    def read_ahead(self, traces: list[RawTrace]) -> None:
+        """If reads have been going to the disk, ask for these scattered records at once, and not one at a time."""
+        blocks, Files._blocks_read = Files._blocks_read, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        if blocks == Files._blocks_read or not hasattr(os, "posix_fadvise"):
+            return
+        in_place = (share for trace in traces for share in trace.shares if share.packed is None and share.size)
+        for share in in_place:
+            with suppress(Rejected):  # Reading the trace reports it.
+                descriptor = self.open(share.file)
+                for offset, length in zip(share.places[::3], share.places[1::3], strict=True):
+                    os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
 
     def check(self, trace: RawTrace) -> None:
         """Call it after reading a trace's records: what was read is sound if the files are still the same."""
