@@ -135,7 +135,7 @@ SUITES = {suite.__name__: suite for suite in (job, library, startup, rest, scale
 SCRIPTS = {
     "edges": [
         ("differential.run", "--runs", "200", "--exchanges", "2"),
-        ("differential.run", "--runs", "5", "--exchanges", "60"),
+        ("differential.run", "--runs", "1", "--exchanges", "60"),
     ],
     "tags": [("tag_agreement",)],
     "growth": [("scaling",)],
