@@ -13,14 +13,14 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["spanloom.spans", "spanloom.threads", "spanloom.edges", "spanloom_beam"]):
+with atheris.instrument_imports(include=["spanloom.spans", "spanloom.reconstruct", "spanloom.edges", "spanloom_beam"]):
     from spanloom_beam import Config
     from spanloom_beam.batches import Batch, Tally
     from spanloom_beam.convert import convert
-    from spanloom_beam.inputs import Split
-    from spanloom_beam.scan import scan
+    from spanloom_beam.read.inputs import Split
+    from spanloom_beam.read.scan import scan
+    from spanloom_beam.shuffle.traces import group_shares
     from spanloom_beam.storage import local_file
-    from spanloom_beam.traces import group_shares
 
 CONFIG = Config(to=["chat", "responses", "atif", "otel"], attributes=["gen_ai.input"], tags=True)
 ODD_VALUES = [

@@ -9,9 +9,9 @@ from functools import cache, partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-from benchmarks import messy
 from benchmarks.speed import dumps
 from benchmarks.speed.measure import Cost, measure
+from tests import messy
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]

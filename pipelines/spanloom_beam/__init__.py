@@ -6,19 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from spanloom_beam.batches import Batch
     from spanloom_beam.config import Config
+    from spanloom_beam.inspect.loading import dataset_args
     from spanloom_beam.job import run_job
-    from spanloom_beam.loading import dataset_args
     from spanloom_beam.metrics import counters
-    from spanloom_beam.publish import Run
     from spanloom_beam.runners import open_pipeline
-    from spanloom_beam.traces import RawTrace
+    from spanloom_beam.shuffle.traces import RawTrace
     from spanloom_beam.transforms import ConvertTraces, GroupTraces, ReadSpans, Rows, Totals, WriteRows
+    from spanloom_beam.write.publish import Run
 
 __all__ = ["Batch", "Config", "ConvertTraces", "GroupTraces", "RawTrace", "ReadSpans", "Run", "WriteRows", "run_job"]
 __all__ += ["Rows", "Totals", "counters", "dataset_args", "open_pipeline"]
 
-_HOMES = {"Batch": "batches", "Config": "config", "run_job": "job", "Run": "publish", "RawTrace": "traces"}
-_HOMES |= {"counters": "metrics", "dataset_args": "loading", "open_pipeline": "runners"}
+_HOMES = {"Batch": "batches", "Config": "config", "run_job": "job", "Run": "write.publish"}
+_HOMES |= {"counters": "metrics", "dataset_args": "inspect.loading", "open_pipeline": "runners"}
+_HOMES |= {"RawTrace": "shuffle.traces"}
 
 
 def __getattr__(name: str) -> Any:

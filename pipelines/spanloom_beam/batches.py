@@ -11,10 +11,10 @@ from spanloom import jsonio
 from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom_beam.compression import compress
 from spanloom_beam.config import Config
-from spanloom_beam.manifest import INDEXES, REJECTED
-from spanloom_beam.spool import Blob
+from spanloom_beam.shuffle.spool import Blob
+from spanloom_beam.storage.compression import compress
+from spanloom_beam.storage.manifest import INDEXES, REJECTED
 
 COUNTS = (
     *("files_read", "files_skipped", "files_damaged", "spans_read", "spans_duplicate", "records_rejected"),

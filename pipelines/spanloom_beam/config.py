@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from spanloom.jsonio import MAX_DEPTH, Json, repair
 from spanloom.losses import Losses
 from spanloom.signals import TAG_NAMES, Thresholds
-from spanloom_beam.failures import UsageError
+from spanloom_beam.errors import UsageError
 
 if TYPE_CHECKING:
     from spanloom.redaction import Redactor

@@ -8,21 +8,21 @@ from pathlib import PurePath
 from pydantic_core import PydanticSerializationError
 
 from spanloom import jsonio
-from spanloom.edges import slots
 from spanloom.edges.otel_to_atif import otel_to_atif
 from spanloom.errors import Reason, Rejected
+from spanloom.formats import slots
 from spanloom.formats.otel import OtelTrace
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.rows.summary import Row, rows_of
 from spanloom.spans.reader import read_trace
 from spanloom.spans.values import as_time
-from spanloom_beam import documents
 from spanloom_beam.batches import Batch, Ledger
 from spanloom_beam.config import Config
 from spanloom_beam.outputs import Converted, write_trace
+from spanloom_beam.read import documents
 from spanloom_beam.selection import add_tags, in_window, select_rows, wants_id
-from spanloom_beam.traces import Files, RawTrace, legible_id, parse_record
+from spanloom_beam.shuffle.traces import Files, RawTrace, legible_id, parse_record
 
 _Write = Callable[[Converted, Ledger], object]
 

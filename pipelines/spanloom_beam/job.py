@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING
 from loguru import logger
 
 from spanloom.jsonio import Json
-from spanloom_beam import convert, progress, scan  # noqa: F401 - Loaded once, before the workers fork.
+from spanloom_beam import (
+    convert,  # noqa: F401 - Loaded once, before the workers fork.
+    progress,
+)
 from spanloom_beam.config import Config
-from spanloom_beam.inputs import SPLIT_BYTES, Split, match_inputs, plan_reads, work_of
-from spanloom_beam.pool import available_cores, local_workers, start_early
-from spanloom_beam.publish import Run
+from spanloom_beam.read import scan
+from spanloom_beam.read.inputs import SPLIT_BYTES, Split, match_inputs, plan_reads, work_of
+from spanloom_beam.shuffle.pool import available_cores, local_workers, start_early
+from spanloom_beam.write.publish import Run
 
 if TYPE_CHECKING:
     import apache_beam as beam

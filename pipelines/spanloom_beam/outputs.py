@@ -18,7 +18,7 @@ from spanloom.rows import lines
 from spanloom.rows.summary import Row
 from spanloom_beam.batches import Ledger
 from spanloom_beam.config import Format
-from spanloom_beam.manifest import EXCLUDED, INDEXES
+from spanloom_beam.storage.manifest import EXCLUDED, INDEXES
 
 _VERDICTS = {True: "fired", False: "clear", None: "inconclusive"}
 
@@ -110,7 +110,7 @@ def _tables(trace: Converted, ledger: Ledger) -> None:
 
 def _atif_file(trace: Converted, ledger: Ledger) -> None:
     """The line is the file's name, a space, and its content."""
-    from spanloom_beam.loose_files import file_name
+    from spanloom_beam.write.loose_files import file_name
 
     document, losses = lines.atif_line(trace.rows)
     ledger.add_row("atif-files", b"%s %s" % (file_name(trace.rows[0].fields["trace_id"], document), document), losses)

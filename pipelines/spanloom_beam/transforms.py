@@ -17,18 +17,19 @@ from apache_beam.transforms.window import GlobalWindows
 from spanloom import jsonio
 from spanloom.errors import Rejected
 from spanloom.jsonio import Json
-from spanloom_beam import compression, manifest, metrics, progress, storage
+from spanloom_beam import metrics, progress, storage
 from spanloom_beam.batches import Batch, Ledger, Tally, is_jsonl
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
-from spanloom_beam.hot_traces import TrimHotTraces
-from spanloom_beam.inputs import Split, bundle, match_inputs, plan_reads
-from spanloom_beam.pool import Offload
-from spanloom_beam.publish import RESULT, Run
-from spanloom_beam.scan import scan
-from spanloom_beam.shards import Shard, ShardWriter
-from spanloom_beam.spool import fetch
-from spanloom_beam.traces import Parcel, RawTrace, group_shares
+from spanloom_beam.read.inputs import Split, bundle, match_inputs, plan_reads
+from spanloom_beam.read.scan import scan
+from spanloom_beam.shuffle.hot_traces import TrimHotTraces
+from spanloom_beam.shuffle.pool import Offload
+from spanloom_beam.shuffle.spool import fetch
+from spanloom_beam.shuffle.traces import Parcel, RawTrace, group_shares
+from spanloom_beam.storage import compression, manifest
+from spanloom_beam.write.publish import RESULT, Run
+from spanloom_beam.write.shards import Shard, ShardWriter
 
 _TASK_BYTES = 4 << 20
 _TASK_TRACES = 1000

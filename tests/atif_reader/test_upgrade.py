@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from spanloom import AtifTrajectory, Reason, Rejected, check_atif, parse_atif, upgrade_atif
 from spanloom.atif_reader import VERSIONS
-from spanloom.edges import slots
-from spanloom.edges.content import arguments_text, plain_text
+from spanloom.formats import slots
+from spanloom.formats.content import arguments_text, plain_text
 from spanloom.losses import Losses
 from tests.atif_reader.documents import AUDIO, call, document, encoded, observed, rich, step
 

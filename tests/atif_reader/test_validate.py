@@ -4,7 +4,7 @@ import gzip
 import pytest
 
 from spanloom import check_atif
-from spanloom_beam.commands import validate
+from spanloom_beam.cli.commands import validate
 from spanloom_beam.terminal import plain
 from tests.atif_reader.documents import AUDIO, call, delegating, document, encoded, observed, rich, step
 

@@ -9,11 +9,11 @@ import pytest
 from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageParam
 from pydantic import TypeAdapter
 
-from benchmarks import messy
 from spanloom.errors import Rejected
 from spanloom.spans.attributes import SPELLINGS
 from spanloom.spans.layouts import unwrap
 from spanloom.spans.parts import READERS, UNTYPED
+from tests import messy
 from tests.cases.checking import all_lines, read_cases
 
 SPANS = [list(unwrap(records)) for records, _ in read_cases().values()]

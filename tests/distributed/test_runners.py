@@ -12,7 +12,7 @@ import pytest
 
 from spanloom_beam import Config, run_job
 from spanloom_beam.config import load_config
-from spanloom_beam.failures import UsageError
+from spanloom_beam.errors import UsageError
 from spanloom_beam.runners.options import for_workers
 from spanloom_beam.runners.remote import cause_of, write_wheel
 from tests.job import dumps

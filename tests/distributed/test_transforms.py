@@ -25,9 +25,9 @@ from spanloom_beam import (
     open_pipeline,
     run_job,
 )
-from spanloom_beam.failures import RunFailed
-from spanloom_beam.inputs import match_inputs
-from spanloom_beam.scan import scan
+from spanloom_beam.errors import RunFailed
+from spanloom_beam.read.inputs import match_inputs
+from spanloom_beam.read.scan import scan
 from tests.job import dumps
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanloom import AtifTrajectory, ChatConversation, OtelTrace, ResponsesConversation
-from spanloom.edges import slots
+from spanloom.formats import slots
 from tests.edges.build import agent, asked, conversation, response, result, said, system, trajectory, user
 
 ITEM_TYPES = ["message", "reasoning", "function_call", "function_call_output", "custom_tool_call_output", "mcp_call"]

@@ -2,8 +2,8 @@ import json
 
 from spanloom.edges.otel_to_atif import otel_to_atif
 from spanloom.losses import Loss
+from spanloom.reconstruct.explain import Role, explain
 from spanloom.spans.reader import read_trace
-from spanloom.threads.explain import Role, explain
 from tests.inspecting.dumps import call
 
 

@@ -5,8 +5,9 @@ from html.parser import HTMLParser
 import pytest
 
 from spanloom.losses import Loss
-from spanloom_beam import Config, run_job, runs
-from spanloom_beam.reporting import digest
+from spanloom_beam import Config, run_job
+from spanloom_beam.inspect import runs
+from spanloom_beam.inspect.reporting import digest
 from tests.inspecting import dumps
 from tests.inspecting.dumps import EXAMPLES, FORMATS, SHOWN, amended, call, write
 

@@ -10,7 +10,7 @@ import pytest
 
 from spanloom.losses import Loss
 from spanloom_beam import Config, run_job
-from spanloom_beam.showing import search
+from spanloom_beam.inspect.showing import search
 from tests.inspecting import dumps
 from tests.inspecting.dumps import EXAMPLES, FORMATS, HOSTILE, SHOWN, amended, call, write
 

@@ -6,7 +6,8 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from spanloom_beam import Config, compression, run_job
+from spanloom_beam import Config, run_job
+from spanloom_beam.storage import compression
 
 START = datetime(2026, 12, 1, 12, tzinfo=UTC)
 

@@ -11,7 +11,12 @@ import signal
 import sys
 from pathlib import Path
 
-from spanloom_beam import Config, run_job, runners, transforms  # noqa: F401 - Imported once, not in every child.
+from spanloom_beam import (
+    Config,
+    run_job,
+    runners,  # noqa: F401 - Imported once, not in every child.
+    transforms,  # noqa: F401 - Imported once, not in every child.
+)
 
 OPERATIONS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir")
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from spanloom_beam.config import load_config
-from spanloom_beam.failures import UsageError
+from spanloom_beam.errors import UsageError
 from tests.job import dumps
 from tests.job.dumps import conversations, jsonl, spanloom, trace, write
 

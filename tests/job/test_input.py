@@ -7,10 +7,12 @@ import random
 
 import pytest
 
-from spanloom_beam import Config, compression, convert, scan
-from spanloom_beam.failures import UsageError
-from spanloom_beam.inputs import match_inputs, plan_reads
-from spanloom_beam.traces import group_shares
+from spanloom_beam import Config, convert
+from spanloom_beam.errors import UsageError
+from spanloom_beam.read import scan
+from spanloom_beam.read.inputs import match_inputs, plan_reads
+from spanloom_beam.shuffle.traces import group_shares
+from spanloom_beam.storage import compression
 from tests.job import dumps
 from tests.job.dumps import conversations, gates, jsonl, rows, said, trace, traces, write
 

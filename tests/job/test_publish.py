@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from spanloom_beam import Config, Run
-from spanloom_beam.failures import UsageError
+from spanloom_beam.errors import UsageError
 from tests.job import dumps
 from tests.job.dumps import conversations, files_in, listed, said, trace, traces, write
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import messy
+from tests import messy
 from tests.job import dumps
 from tests.job.dumps import conversations, rows, write
 

@@ -6,7 +6,7 @@ from typing import get_args
 
 from spanloom_beam import Config, run_job
 from spanloom_beam.config import Format
-from spanloom_beam.runs import read_lines
+from spanloom_beam.inspect.runs import read_lines
 
 EVERY_FORMAT = list(get_args(Format))
 WEATHER = {

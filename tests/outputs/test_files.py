@@ -16,9 +16,9 @@ from spanloom.rows.training import Exclusion
 from spanloom_beam import dataset_args
 from spanloom_beam.batches import Block
 from spanloom_beam.cli import main
-from spanloom_beam.failures import UsageError
-from spanloom_beam.parquet import arrow_schema
-from spanloom_beam.shards import ShardWriter
+from spanloom_beam.errors import UsageError
+from spanloom_beam.write.parquet import arrow_schema
+from spanloom_beam.write.shards import ShardWriter
 
 from .dumps import ANSWER, ASK, EVERY_FORMAT, Config, Output, conversation
 

@@ -6,9 +6,9 @@ import pytest
 
 from spanloom.signals import TAG_NAMES, Thresholds
 from spanloom_beam.cli import main
-from spanloom_beam.commands import convert
+from spanloom_beam.cli.commands import convert
 from spanloom_beam.config import load_config
-from spanloom_beam.failures import UsageError
+from spanloom_beam.errors import UsageError
 
 from .dumps import ANSWER, ASK, Output, calls, conversation, looping, result, says, with_subagent, write
 

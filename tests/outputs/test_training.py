@@ -9,7 +9,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageParam
 from pydantic import TypeAdapter
 
-from spanloom_beam.summary import summary
+from spanloom_beam.cli.summary import summary
 
 from .dumps import ANSWER, ASK, Config, Output, calls, conversation, result, says, thinks
 

@@ -16,7 +16,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from spanloom_beam import Run, open_pipeline, run_job, storage
 from spanloom_beam.config import load_config
-from spanloom_beam.failures import UsageError
+from spanloom_beam.errors import UsageError
 from spanloom_beam.job import build
 from tests.job import dumps
 from tests.services.servers import download

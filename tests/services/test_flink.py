@@ -34,7 +34,7 @@ def test_the_rows_and_counters_are_those_of_the_direct_runner(flink, corpus, tmp
 def test_a_failed_job_exits_with_1_and_its_cause(flink, tmp_path):
     dump = dumps.write(tmp_path / "in.jsonl", dumps.traces(1))
     script = (
-        "import spanloom_beam.cli as cli, spanloom_beam.shards as shards\n"
+        "import spanloom_beam.cli as cli, spanloom_beam.write.shards as shards\n"
         "def full(*_): raise OSError(28, 'No space left on device')\n"
         "shards.ShardWriter.write = full\n"
         "cli.run()"

@@ -7,11 +7,12 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.util import assert_that, equal_to
 
-from spanloom_beam import Config, ReadSpans, Run, open_pipeline, run_job, storage, stores
-from spanloom_beam.failures import RunFailed, UsageError
-from spanloom_beam.inputs import match_inputs
+from spanloom_beam import Config, ReadSpans, Run, open_pipeline, run_job, storage
+from spanloom_beam.errors import RunFailed, UsageError
 from spanloom_beam.job import build
-from spanloom_beam.scan import scan
+from spanloom_beam.read.inputs import match_inputs
+from spanloom_beam.read.scan import scan
+from spanloom_beam.storage import stores
 from tests.job import dumps
 from tests.services.conftest import FORMATS, KEY, SECRET
 from tests.services.servers import assert_same_run, download, upload

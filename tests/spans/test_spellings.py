@@ -2,12 +2,12 @@
 
 import pytest
 
-from benchmarks.messy.layouts import nested
 from spanloom.errors import Rejected
 from spanloom.spans.layouts import unwrap
 from spanloom.spans.reader import read_trace
 from tests.cases.build import answer, call, span, stories, user
 from tests.cases.checking import chat_rows, codes
+from tests.messy.layouts import nested
 
 SAID = {"gen_ai.input.messages": [user("q")], "gen_ai.output.messages": [answer("a")]}
 HEX = "0af7651916cd43dd8448eb211c80319c"

@@ -6,8 +6,8 @@ from spanloom import jsonio
 from spanloom.atif_reader.blocks import references
 from spanloom.atif_reader.draft import keep
 from spanloom.atif_reader.upgrade import CHILDREN, embed
-from spanloom.edges.content import final_metrics, plain_text
 from spanloom.formats.atif import AtifStep, AtifTrajectory
+from spanloom.formats.content import final_metrics, plain_text
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from spanloom import jsonio
 from spanloom.atif_reader.draft import Draft, valid
-from spanloom.edges import slots
-from spanloom.edges.content import media_part, text_part, tool_call
+from spanloom.formats import slots
 from spanloom.formats.atif import (
     AGENT_ONLY,
     AtifContent,
@@ -18,6 +17,7 @@ from spanloom.formats.atif import (
     AtifTrajectory,
     new_observation,
 )
+from spanloom.formats.content import media_part, text_part, tool_call
 from spanloom.ids import content_id
 from spanloom.losses import Loss, Losses
 

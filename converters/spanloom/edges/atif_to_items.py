@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from spanloom.edges import slots
-from spanloom.edges.content import arguments_text, marker, plain_text
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifContent, AtifObservationResult, AtifStep, AtifTrajectory
+from spanloom.formats.content import arguments_text, marker, plain_text
 from spanloom.formats.items import (
     assistant_message,
     is_built_in_call,

@@ -1,14 +1,12 @@
 """ATIF to OTel: an `invoke_agent` span per trajectory, over a `chat` span per agent step and its tool spans."""
 
 from spanloom import jsonio
-from spanloom.edges import slots
 from spanloom.edges.atif_to_responses import id_seed, step_times
-from spanloom.edges.content import arguments_text, parse_time, time_of
-from spanloom.edges.outcome import finish_reasons, has_failed
 from spanloom.edges.step_to_messages import content_parts, input_message, output_parts, result_value
-from spanloom.edges.tools import otel_tools
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifMetrics, AtifObservationResult, AtifStep, AtifTrajectory
 from spanloom.formats.base import with_losses
+from spanloom.formats.content import arguments_text, parse_time, time_of
 from spanloom.formats.otel import (
     OtelMessage,
     OtelPart,
@@ -19,6 +17,8 @@ from spanloom.formats.otel import (
     new_span,
     new_trace,
 )
+from spanloom.formats.outcome import finish_reasons, has_failed
+from spanloom.formats.tools import otel_tools
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses

@@ -3,14 +3,13 @@
 from typing import Any, TypeVar
 
 from spanloom import jsonio
-from spanloom.edges import slots
 from spanloom.edges.atif_to_items import atif_to_items
-from spanloom.edges.content import parse_time
-from spanloom.edges.outcome import finish_reasons, has_failed, incomplete_reason, was_retried
-from spanloom.edges.tools import flat_tools
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifMetrics, AtifStep, AtifTrajectory
 from spanloom.formats.base import Document, with_losses
+from spanloom.formats.content import parse_time
 from spanloom.formats.items import ITEM_OFFSET, is_output, output_item
+from spanloom.formats.outcome import finish_reasons, has_failed, incomplete_reason, was_retried
 from spanloom.formats.responses import (
     IncompleteDetails,
     Response,
@@ -23,6 +22,7 @@ from spanloom.formats.responses import (
     new_responses,
     new_usage,
 )
+from spanloom.formats.tools import flat_tools
 from spanloom.ids import content_id, make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses

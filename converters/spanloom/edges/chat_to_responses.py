@@ -1,11 +1,11 @@
 """Chat to Responses: the transcript alone, since chat records nothing about the calls behind it."""
 
-from spanloom.edges.content import marker
-from spanloom.edges.tools import flat_tools
 from spanloom.formats.base import with_losses
 from spanloom.formats.chat import ChatConversation, ChatPart, Message
+from spanloom.formats.content import marker
 from spanloom.formats.items import assistant_message, joined_output, output_text, refusal_part
 from spanloom.formats.responses import ResponsesConversation, new_responses
+from spanloom.formats.tools import flat_tools
 from spanloom.ids import content_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses

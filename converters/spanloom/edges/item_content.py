@@ -3,8 +3,8 @@
 from typing import Any
 
 from spanloom import jsonio
-from spanloom.edges.content import marker
 from spanloom.formats.chat import ChatPart, FilePart, ImagePart, TextPart, chat_spelling
+from spanloom.formats.content import marker
 from spanloom.losses import Loss, Losses
 
 TEXT_TYPES = frozenset({"input_text", "output_text", "text", "summary_text", "reasoning_text"})

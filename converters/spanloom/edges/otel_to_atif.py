@@ -2,13 +2,8 @@
 
 from pydantic import ValidationError
 
-from spanloom.edges import slots
-from spanloom.edges.content import arguments_text, final_metrics
-from spanloom.edges.drafts import Draft, write_steps
-from spanloom.edges.messages_to_steps import Issued, observe
-from spanloom.edges.span_details import Needs, carried
-from spanloom.edges.tool_claims import claim_tool_spans
 from spanloom.errors import Reason, Rejected
+from spanloom.formats import slots
 from spanloom.formats.atif import (
     AtifFinalMetrics,
     AtifSubagentRef,
@@ -18,16 +13,21 @@ from spanloom.formats.atif import (
     new_trajectory,
 )
 from spanloom.formats.base import with_losses
+from spanloom.formats.content import arguments_text, final_metrics
 from spanloom.formats.otel import OtelSpan, OtelTrace
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
+from spanloom.reconstruct.calls import Call
+from spanloom.reconstruct.drafts import Draft, write_steps
+from spanloom.reconstruct.family import Conversation, reconstruct
+from spanloom.reconstruct.messages_to_steps import Issued, observe
+from spanloom.reconstruct.scopes import Scope
+from spanloom.reconstruct.span_details import Needs, carried
+from spanloom.reconstruct.tool_claims import claim_tool_spans
 from spanloom.spans.attributes import Facts, facts_of
 from spanloom.spans.tools import add_tools, read_tools
 from spanloom.spans.values import as_name
-from spanloom.threads.calls import Call
-from spanloom.threads.family import Conversation, reconstruct
-from spanloom.threads.scopes import Scope
 
 _TRACE_LOSSES = (Loss.SPAN_MERGED, Loss.VALUE_INVALID)
 """Of the losses from reading a trace, those that belong to no one span."""

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from spanloom import jsonio
-from spanloom.edges import slots
-from spanloom.edges.tools import otel_tools
+from spanloom.formats import slots
 from spanloom.formats.base import Model, members_of
 from spanloom.formats.otel import OtelMessage, OtelSpan, OtelTrace
+from spanloom.formats.tools import otel_tools
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Losses

@@ -1,7 +1,6 @@
 """What a `Response` says about its model call, written on the agent step: the inverse of `atif_to_responses`."""
 
 from spanloom import jsonio
-from spanloom.edges import slots
 from spanloom.edges.atif_to_responses import (
     IMPLIED_REASONS,
     INVENTED_ID,
@@ -9,8 +8,9 @@ from spanloom.edges.atif_to_responses import (
     SETTING_TYPES,
     own_metadata,
 )
-from spanloom.edges.content import time_of
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifMetrics, new_metrics
+from spanloom.formats.content import time_of
 from spanloom.formats.responses import Response, ResponseUsage
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses

@@ -4,12 +4,10 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from spanloom.edges import slots
-from spanloom.edges.content import final_metrics, marker, media_part, simplest, text_part, tool_call
 from spanloom.edges.item_content import assistant_text, read_content, read_output
 from spanloom.edges.response_to_step import describe_call
-from spanloom.edges.tools import atif_tools, offered_tools
 from spanloom.errors import Reason, Rejected
+from spanloom.formats import slots
 from spanloom.formats.atif import (
     AtifContent,
     AtifObservationResult,
@@ -24,8 +22,10 @@ from spanloom.formats.atif import (
 )
 from spanloom.formats.base import with_losses
 from spanloom.formats.chat import ChatPart
+from spanloom.formats.content import final_metrics, marker, media_part, simplest, text_part, tool_call
 from spanloom.formats.items import OUTPUT_TYPES, extents, is_built_in_call, item_type
 from spanloom.formats.responses import Response, ResponsesConversation
+from spanloom.formats.tools import atif_tools, offered_tools
 from spanloom.ids import content_id, make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses

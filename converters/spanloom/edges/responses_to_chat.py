@@ -3,11 +3,9 @@
 from collections.abc import Container
 
 from spanloom import jsonio
-from spanloom.edges import slots
 from spanloom.edges.atif_to_items import atif_to_items
 from spanloom.edges.item_content import assistant_text, read_content, read_output
-from spanloom.edges.outcome import has_failed, was_retried
-from spanloom.edges.tools import nested_tools, offered_tools
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.base import with_losses
 from spanloom.formats.chat import (
@@ -19,7 +17,9 @@ from spanloom.formats.chat import (
     new_tool_call,
 )
 from spanloom.formats.items import extents, item_type
+from spanloom.formats.outcome import has_failed, was_retried
 from spanloom.formats.responses import ResponsesConversation
+from spanloom.formats.tools import nested_tools, offered_tools
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from spanloom.edges import slots
-from spanloom.edges.content import plain_text
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifContent, AtifContentPart, AtifStep, AtifToolCall
 from spanloom.formats.base import members_of
+from spanloom.formats.content import plain_text
 from spanloom.formats.otel import (
     OtelBlobPart,
     OtelMessage,

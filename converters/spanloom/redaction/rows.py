@@ -3,10 +3,10 @@
 from typing import Any
 
 from spanloom import jsonio
-from spanloom.edges import slots
-from spanloom.edges.content import arguments_text, tool_call
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifToolCall
 from spanloom.formats.base import Model, members_of
+from spanloom.formats.content import arguments_text, tool_call
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.redaction.text import Redactor

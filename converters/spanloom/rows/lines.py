@@ -1,15 +1,15 @@
 """A row as a line of JSON in each of the four formats, with the losses that the line then has."""
 
 from spanloom import jsonio
-from spanloom.edges import slots
 from spanloom.edges.atif_to_otel import atif_to_otel
 from spanloom.edges.atif_to_responses import atif_to_responses
-from spanloom.edges.content import marker
 from spanloom.edges.otel_to_otlp import otel_to_otlp
 from spanloom.edges.responses_to_chat import atif_to_chat
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.base import members_of
 from spanloom.formats.chat import ChatPart, FilePart, ImagePart, Message, TextPart
+from spanloom.formats.content import marker
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.rows.summary import ROW_FACTS, Row

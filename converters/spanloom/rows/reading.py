@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from spanloom.edges import slots
 from spanloom.edges.chat_to_responses import chat_to_responses
 from spanloom.edges.responses_to_atif import responses_to_atif
 from spanloom.errors import Reason, Rejected
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.chat import ChatConversation
 from spanloom.formats.items import match_responses

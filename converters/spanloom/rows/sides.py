@@ -1,11 +1,11 @@
 """Tell a trace that holds only a side call, whose main row is then not its agent's conversation."""
 
-from spanloom.edges import slots
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.otel import OtelTrace
+from spanloom.reconstruct.scopes import kind_of
 from spanloom.spans.attributes import facts_of
 from spanloom.spans.kinds import Kind
-from spanloom.threads.scopes import kind_of
 
 
 def is_side_call(trajectory: AtifTrajectory, trace: OtelTrace) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 
 import orjson
 
-from spanloom.edges import slots
 from spanloom.edges.atif_to_responses import step_times
-from spanloom.edges.content import final_metrics
-from spanloom.edges.outcome import has_failed, incomplete_reason, was_retried
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifStep, AtifTrajectory
+from spanloom.formats.content import final_metrics
+from spanloom.formats.outcome import has_failed, incomplete_reason, was_retried
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import BREAKS_TRANSCRIPT, Loss, Losses

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from spanloom import jsonio
-from spanloom.edges import slots
 from spanloom.edges.atif_to_responses import step_times
-from spanloom.edges.content import arguments_text, plain_text
-from spanloom.edges.outcome import finish_reasons, has_failed
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifObservationResult, AtifStep
+from spanloom.formats.content import arguments_text, plain_text
+from spanloom.formats.outcome import finish_reasons, has_failed
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.rows.summary import Row, iso

@@ -5,10 +5,10 @@ from enum import StrEnum
 
 import orjson
 
-from spanloom.edges import slots
-from spanloom.edges.content import plain_text, tool_call
-from spanloom.edges.outcome import has_failed, was_retried
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
+from spanloom.formats.content import plain_text, tool_call
+from spanloom.formats.outcome import has_failed, was_retried
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses, Severity
 from spanloom.rows.summary import Row

@@ -7,10 +7,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from spanloom import jsonio
-from spanloom.edges import slots
-from spanloom.edges.content import plain_text
-from spanloom.edges.outcome import has_failed, was_retried
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifObservationResult, AtifStep, AtifToolCall, AtifTrajectory
+from spanloom.formats.content import plain_text
+from spanloom.formats.outcome import has_failed, was_retried
 from spanloom.losses import Losses
 from spanloom.signals.work import Stretch, first_results, stretches_of
 

@@ -3,7 +3,7 @@
 from collections import ChainMap
 from dataclasses import dataclass, field
 
-from spanloom.edges import slots
+from spanloom.formats import slots
 from spanloom.formats.atif import AtifObservationResult, AtifStep, AtifTrajectory
 
 _Scope = ChainMap[str | None, AtifTrajectory]

@@ -7,7 +7,7 @@ from copy import deepcopy
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from spanloom.edges import slots
+from spanloom.formats import slots
 from spanloom.formats.otel import OtelSpan
 from spanloom.jsonio import Json
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from spanloom import jsonio
-from spanloom.edges import slots
+from spanloom.formats import slots
 from spanloom.formats.base import with_losses
 from spanloom.formats.otel import NEVER, OtelSpan, OtelTrace, SpanStatus, new_span, new_trace, only_trace_id
 from spanloom.ids import content_id

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from spanloom import jsonio
-from spanloom.edges.tools import NestedTools, function_of
+from spanloom.formats.tools import NestedTools, function_of
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.history import writable

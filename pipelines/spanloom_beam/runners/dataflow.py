@@ -13,7 +13,7 @@ from google.auth.exceptions import GoogleAuthError
 from loguru import logger
 
 from spanloom_beam.config import Config
-from spanloom_beam.failures import RunFailed
+from spanloom_beam.errors import RunFailed
 from spanloom_beam.runners.options import check, for_workers
 from spanloom_beam.runners.remote import cause_of, new_pipeline, shipping_package
 

@@ -19,7 +19,7 @@ from loguru import logger
 from spanloom import jsonio
 from spanloom_beam import metrics, storage
 from spanloom_beam.config import Config
-from spanloom_beam.failures import RunFailed, UsageError
+from spanloom_beam.errors import RunFailed, UsageError
 from spanloom_beam.runners.options import for_workers, parse, refuse_unknown
 from spanloom_beam.runners.remote import cause_of, new_pipeline, shipping_package
 

@@ -8,7 +8,7 @@ from apache_beam.options.pipeline_options import AwsOptions, PipelineOptions, S3
 
 from spanloom_beam import storage
 from spanloom_beam.config import Config, runner_name
-from spanloom_beam.failures import UsageError
+from spanloom_beam.errors import UsageError
 
 Launch = Literal["wait", "dry_run", "template"]
 """Whether the job is run and waited for, only built, or left for Dataflow to run once this process has gone."""

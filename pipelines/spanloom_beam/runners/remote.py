@@ -17,7 +17,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions, SetupOption
 
 import spanloom
 import spanloom_beam
-from spanloom_beam.failures import UsageError
+from spanloom_beam.errors import UsageError
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: spanloom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 _EXCEPTION = re.compile(r"(?:^|^Caused by: |in state FAILED: )(?:[\w$]+\.)*([A-Z][\w$]*: \S.*)", re.MULTILINE)

@@ -1,0 +1,193 @@
+"""The calls of one scope, as threads: each a run of calls that continue one another."""
+
+from bisect import bisect_left
+
+from spanloom.formats import slots
+from spanloom.formats.otel import NEVER, OtelMessage
+from spanloom.losses import Loss, Losses
+from spanloom.reconstruct.align import align, place_blank
+from spanloom.reconstruct.calls import Call, differ, same_prompt
+from spanloom.reconstruct.copies import drop_twins
+from spanloom.reconstruct.link import DISTINCTIVE, Linker
+from spanloom.reconstruct.mend import choose_answers, mend_inputs
+from spanloom.reconstruct.pieces import COMPACTION, SAID_BY_MODEL, TEXT, Cutter, keys
+
+Thread = list[Call]
+
+_OPEN_THREADS = 8
+"""How many recent threads under one parent span a call may be joined to."""
+
+
+def threads_of(calls: list[Call], cutter: Cutter, copies: list[Call], losses: Losses) -> list[Thread]:
+    """Aligned threads, in order of their first calls. Calls that turn out to be copies are added to `copies`."""
+    numbered = slots.CALL_ORDINAL in calls[0].facts and all(
+        type(call.facts.get(slots.CALL_ORDINAL)) is int for call in calls
+    )
+    calls = sorted(
+        calls, key=(lambda call: (call.facts[slots.CALL_ORDINAL], *call.order())) if numbered else Call.order
+    )
+    if _is_one_run(calls, cutter, numbered=numbered):
+        return [calls]
+    blanks = [call for call in calls if call.is_blank]
+    calls = [call for call in calls if not call.is_blank]
+    for call in calls:
+        cutter.prepare(call)
+        call.fresh, call.retried = call.history, False
+    calls, twins = drop_twins(calls, cutter)
+    copies += twins
+    choose_answers(calls, cutter)
+    if any(call.input_gap for call in calls):
+        mend_inputs(_ranked(calls, numbered=numbered))
+    calls = _ranked(calls, numbered=numbered)
+    Linker(calls).link_all()
+    threads = _branches(calls)
+    for thread in threads:
+        align(thread)
+    threads = _join(threads)
+    _place_blanks(threads, blanks, losses)
+    return threads
+
+
+def _ranked(calls: list[Call], *, numbered: bool) -> list[Call]:
+    """Where times tie, pieces measure a history as messages cannot: dialects split turns differently."""
+    if not numbered:
+        calls = sorted(calls, key=lambda call: (call.start, call.end, len(call.pieces), not call.failed))
+    for rank, call in enumerate(calls):
+        call.rank = rank
+    return calls
+
+
+def _same_turn(reply: list[OtelMessage], replay: list[OtelMessage], cutter: Cutter) -> bool:
+    if len(reply) == len(replay) == 1 and reply[0] is replay[0]:
+        return True
+    said, replayed = cutter.cut(reply), cutter.cut(replay)
+    return keys(said) == keys(replayed) and [piece.call_id for piece in said] == [piece.call_id for piece in replayed]
+
+
+def _is_one_run(calls: list[Call], cutter: Cutter, *, numbered: bool) -> bool:
+    """Whether each call was sent the last one's input and reply, then something new: the common case, and no search.
+
+    Numbered calls were written from a trajectory, in which anything may follow anything.
+    """
+    before = calls[0]
+    if before.is_blank and not numbered:
+        return False
+    for call in calls[1:]:
+        history, asked = call.history, len(before.history)
+        stop = asked + len(before.reply)
+        if call.input_gap or before.input_gap or history[:asked] != before.history:
+            return False
+        if not _same_turn(before.reply, history[asked:stop], cutter):
+            if not (numbered and before.failed):
+                return False
+            stop = asked
+        call.fresh = history[stop:]
+        if not numbered:
+            if before.reply_gap or before.failed or not before.reply:
+                return False
+            for message in call.fresh:
+                if message.role == TEXT:
+                    return False
+        before = call
+    return True
+
+
+def _branches(calls: list[Call]) -> list[Thread]:
+    """Where several calls continue one, the longest line carries the thread on and the others start their own."""
+    after: dict[Call | None, list[Call]] = {}
+    for call in calls:
+        after.setdefault(call.before, []).append(call)
+    ordered = list(after.get(None, ()))
+    for call in ordered:
+        ordered += after.get(call, ())
+    answers: dict[Call, int] = {}
+    for call in reversed(ordered):
+        answers[call] = (not call.came_to_nothing) + max((answers[later] for later in after.get(call, ())), default=0)
+
+    threads, heads = [], list(after.get(None, ()))
+    for call in heads:
+        thread = [call]
+        while options := after.get(call):
+            heir = max(options, key=lambda option: (answers[option], same_prompt(option, thread[-1]), -option.rank))
+            for option in options:
+                if option is heir:
+                    continue
+                if answers[option] or option.rank > heir.rank or not same_prompt(option, heir):
+                    heads.append(option)
+                    continue
+                attempts = [option]
+                for attempt in attempts:
+                    attempts += after.get(attempt, ())
+                thread += attempts
+            thread.append(call := heir)
+        threads.append(thread)
+    return sorted(threads, key=lambda thread: thread[0].rank)
+
+
+def _has_history(call: Call) -> bool:
+    return any(piece.kind in SAID_BY_MODEL for piece in call.pieces)
+
+
+def _spans_turns(thread: Thread) -> bool:
+    """Whether a call is sent an answer from before its user's last message, which per-turn input never is."""
+    kinds = [piece.kind for piece in thread[-1].pieces]
+    return TEXT in kinds and "user" in kinds[kinds.index(TEXT) :]
+
+
+def _may_join(first: Call, last: Call, prompted: Call) -> bool:
+    return (
+        first.start is not NEVER
+        and first.start >= last.end
+        and (not first.prompt or same_prompt(first, prompted))
+        and not differ(first, last, "conversation", "agent")
+    )
+
+
+def _feeds(last: Call, others: list[Thread]) -> bool:
+    """Whether a call's answer was worked into another thread's own turn, as a planner's is. Then it is a helper."""
+    answer = last.reply_pieces[-1].text if last.reply_pieces else ""
+    later = (other[0] for other in others if other[0].rank > last.rank)
+    return len(answer) >= DISTINCTIVE and any(
+        piece.kind == TEXT and answer in piece.text for call in later for piece in call.pieces[-_OPEN_THREADS:]
+    )
+
+
+def _join(threads: list[Thread]) -> list[Thread]:
+    """Join threads that share no history: per-turn input under one parent span, and restarts after a compaction."""
+    joined: list[Thread] = []
+    recent: dict[str | None, list[Thread]] = {}
+    per_turn: dict[int, Call] = {}  # By a thread's id: its last call that had a system prompt, else its first.
+    for thread in threads:
+        first, host = thread[0], None
+        nearby = recent.setdefault(first.parent_id, [])
+        if first.before is None and any(piece.kind == COMPACTION for piece in first.pieces):
+            hosts = [other for other in nearby or joined[-_OPEN_THREADS:] if first.follows(other[-1])]
+            host = max(hosts, key=lambda other: (same_prompt(first, other[-1]), other[-1].rank), default=None)
+        elif first.before is None and not _has_history(first) and not _spans_turns(thread):
+            hosts = [each for each in nearby if id(each) in per_turn and _may_join(first, each[-1], per_turn[id(each)])]
+            hosts = [each for each in hosts if not _feeds(each[-1], nearby)]
+            host = max(hosts, key=lambda other: other[-1].rank, default=None)
+            first.losses.add(Loss.TURN_JOINED, host is not None)
+        if host is None:
+            joined.append(host := thread)
+            nearby[:] = [*nearby[1 - _OPEN_THREADS :], thread]
+            per_turn[id(host)] = first
+        else:
+            host += thread
+        if _has_history(first) or any(call.replays for call in thread):
+            per_turn.pop(id(host), None)
+        elif first.prompt and id(host) in per_turn:
+            per_turn[id(host)] = first
+    return joined
+
+
+def _place_blanks(threads: list[Thread], blanks: list[Call], losses: Losses) -> None:
+    """A call with no content belongs, if anywhere, to the longest thread under its parent span, or amid the longest."""
+    by_length = sorted(threads, key=len) if blanks else []
+    hosts = {call.parent_id: thread for thread in by_length for call in thread}
+    for blank in blanks:
+        thread = hosts.get(blank.parent_id, by_length[-1] if by_length else [])
+        at = bisect_left(thread, blank.order()[:2], key=lambda call: (call.start, call.end))
+        belongs = blank.parent_id in hosts or at < len(thread)
+        if not belongs or differ(blank, thread[at - 1], "requested_model") or not place_blank(thread, blank, at):
+            losses.add(Loss.CALL_WITHOUT_CONTENT)

@@ -1,0 +1,206 @@
+"""Spans that record a model call a second time: gateway mirrors, summaries and nested SDK spans."""
+
+from collections.abc import Hashable
+
+from spanloom.formats.otel import NEVER, OtelBlobPart, OtelFilePart, OtelToolCallPart, OtelUriPart
+from spanloom.losses import Loss, Losses
+from spanloom.reconstruct.calls import Call, differ, same_prompt
+from spanloom.reconstruct.pieces import Cutter, agrees, keys
+from spanloom.spans.attributes import Facts
+from spanloom.spans.kinds import CALL, GATEWAY, REQUESTS, WRAPPER, Kind
+from spanloom.spans.values import as_count
+
+USAGE = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
+_ABOUT = ("model", "requested_model", "tools", "agent", "conversation", "session")
+_MEDIA = (OtelUriPart, OtelBlobPart, OtelFilePart)
+_ENDS = 32
+"""A summary of a summary is compared with this many calls at each end of a run, which keeps the work linear."""
+
+Candidate = tuple[Call, Kind, int | None]
+"""A span that is, or may stand for, a model call; and the position of the nearest one above it, short of any tool."""
+
+
+def _same_input(one: Call, other: Call, cutter: Cutter) -> bool:
+    if one.history == other.history:
+        return True
+    cutter.prepare(one)
+    cutter.prepare(other)
+    if one.input_gap or other.input_gap:
+        cut, whole = (one, other) if one.input_gap else (other, one)
+        return agrees(cut.pieces, whole.pieces, other_cut=bool(whole.input_gap))
+    return keys(one.pieces) == keys(other.pieces)
+
+
+def _same_reply(one: Call, other: Call, cutter: Cutter) -> bool:
+    if not (one.reply and other.reply) or one.reply == other.reply:
+        return bool(one.reply and other.reply)
+    cutter.prepare(one)
+    cutter.prepare(other)
+    return one.reply_pieces[-1].key == other.reply_pieces[-1].key
+
+
+def _repeats(outer: Call, inner: Call, cutter: Cutter) -> bool:
+    """Whether a model call and one below it are the same request, and not a guardrail or the next turn."""
+    if outer.is_blank or inner.is_blank:
+        return True
+    if _same_reply(outer, inner, cutter):
+        return len(inner.history) <= len(outer.history) or inner.end <= outer.end
+    # One layer may not record the prompt; but with another prompt and another answer it is another request.
+    answers_differ = outer.reply and inner.reply and not (inner.failed or inner.reply_gap or outer.reply_gap)
+    alike = same_prompt(outer, inner) or not ((outer.prompt and inner.prompt) or answers_differ)
+    return alike and _same_input(outer, inner, cutter)
+
+
+def _complete(inner: Call, outer: Call, cutter: Cutter, *, alone: bool) -> None:
+    """Fill what the call that is read lacks from its copy. `alone`: the copy covers no other successful call."""
+    facts = inner.facts
+    wanted = [fact for fact in _ABOUT if fact in outer.facts and not facts.get(fact)]
+    if alone and not any(map(facts.get, USAGE)):
+        wanted += [fact for fact in USAGE if fact in outer.facts]
+    if alone and "cost" in outer.facts and not facts.get("cost"):
+        wanted.append("cost")
+    if wanted:
+        inner.facts = facts | {fact: outer.facts[fact] for fact in wanted}
+    if not alone:
+        return
+    if inner.input_gap and outer.history and _same_input(inner, outer, cutter):
+        if not outer.input_gap or len(outer.history) > len(inner.history):
+            inner.losses.add(Loss.CONTENT_RECOVERED, inner.input_gap is Loss.INPUT_CUT and not outer.input_gap)
+            inner.history = inner.fresh = outer.history
+            inner.prompt, inner.input_gap = outer.prompt or inner.prompt, outer.input_gap
+            inner.input_losses = outer.input_losses
+    elif not inner.prompt and outer.prompt and inner.history == outer.history:
+        inner.prompt = outer.prompt
+    if inner.reply_gap and outer.reply and (outer.failed or not inner.failed) and not (outer.reply_gap and inner.reply):
+        inner.losses.add(Loss.CONTENT_RECOVERED, inner.reply_gap is Loss.ANSWER_CUT and not outer.reply_gap)
+        inner.reply, inner.alternatives, inner.reply_gap = outer.reply, outer.alternatives, outer.reply_gap
+        inner.losses.cover(outer.losses)
+    if not inner.failed and not inner.finish_reasons and not outer.failed:
+        inner.finish_reasons = outer.finish_reasons
+    if outer.failed and not inner.reply:
+        inner.failed = True
+    if hasattr(inner, "pieces"):
+        del inner.pieces
+
+
+def _says_more(outer: Call, below: list[Call], cutter: Cutter) -> bool:
+    """Whether a request has an answer that none of the calls below it gave, though each of them is recorded whole."""
+    return bool(outer.reply and not outer.reply_gap) and not any(
+        inner.failed or inner.input_gap or inner.reply_gap or _same_reply(outer, inner, cutter) for inner in below
+    )
+
+
+def _resolve(outer: Call, kind: Kind, below: list[Call], cutter: Cutter) -> bool:
+    """Whether the candidate is only a copy of the calls nearest below it, which then take what they lack from it."""
+    is_call = kind is CALL
+    if is_call:
+        below = [inner for inner in below if _repeats(outer, inner, cutter)]
+    if not below:
+        return False
+    if kind is GATEWAY and outer.span.operation in REQUESTS and _says_more(outer, below, cutter):
+        asked = set(keys(cutter.cut(outer.history)))
+        if asked and not any(asked.intersection(keys(cutter.cut(inner.history))) for inner in below):
+            return False  # What is below is a guardrail or the like, and the call itself has no span.
+        last = max(below, key=Call.order)
+        calls_tools = any(type(part) is OtelToolCallPart for message in last.reply for part in message.parts)
+        if calls_tools or len(cutter.cut(outer.history)) > len(cutter.cut(last.history + last.reply)):
+            last.losses[Loss.CONTENT_MISSING] = 1
+    succeeded = [inner for inner in below if not inner.failed]
+    if not succeeded and outer.reply and not outer.failed and not _same_reply(outer, below[-1], cutter):
+        return False  # The attempt that gave the answer has no span of its own.
+    answer = succeeded[0] if len(succeeded) == 1 else below[0] if len(below) == 1 else None
+    if answer and not is_call and not (outer.reply or answer.history):
+        answer = None  # An agent's root holds the user's request, which is not the input of a model call.
+    for inner in below if is_call else [answer] if answer else ():
+        _complete(inner, outer, cutter, alone=inner is answer)
+        if is_call and len(below) < _ENDS:
+            inner.parent_id = outer.parent_id
+    if is_call:
+        first = min(below, key=Call.order)
+        first.start = min(first.start, outer.start)
+        first.end = outer.end if first.end is NEVER else first.end
+    return True
+
+
+def _total_usage(calls: list[Call]) -> Facts:
+    counts = {fact: [as_count(call.facts.get(fact), Losses()) or 0 for call in calls] for fact in USAGE}
+    return {fact: sum(each) for fact, each in counts.items() if any(each)}
+
+
+def _may_stand_in(call: Call, kind: Kind, real: dict[Hashable, Call] | None, cutter: Cutter) -> bool:
+    """Whether a wrapper with no model call below it is the only record of one. `real` is None if the trace has none."""
+    if not call.reply:
+        return kind is GATEWAY and bool(call.history) and call.span.operation in REQUESTS
+    if real is None:
+        return True
+    cutter.prepare(call)
+    twin = real.get(call.reply_pieces[-1].key)
+    return kind is not WRAPPER and (twin is None or twin.start > call.end or twin.end < call.start)
+
+
+def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
+    """The candidates that are not to be read. They come parents first; the innermost record of a call is kept."""
+    below: dict[int, list[Call]] = {}
+    copies: list[Call] = []
+    replies: dict[Hashable, Call] | None = None
+    for position in range(len(candidates) - 1, -1, -1):
+        call, kind, outer = candidates[position]
+        nearest = below.pop(position, [])
+        if len(nearest) > 1 and call.reply and all(inner.is_blank for inner in nearest):
+            copies += nearest  # Only the summary of these calls has any content.
+            keep = True
+            call.facts = call.facts | _total_usage(nearest)
+        else:
+            keep = not (nearest and _resolve(call, kind, nearest, cutter))
+        if keep and kind is not CALL:
+            if replies is None:
+                replies = _replies([other[0] for other in candidates if other[1] is CALL], cutter)
+            keep = bool(nearest) or _may_stand_in(call, kind, replies or None, cutter)
+        if keep:
+            nearest = [call]
+        else:
+            copies.append(call)
+            if len(nearest) > 2 * _ENDS:
+                nearest.sort(key=Call.order)
+                del nearest[_ENDS:-_ENDS]
+        if outer is not None and nearest:
+            siblings = below.setdefault(outer, nearest)
+            if siblings is not nearest:
+                fewer, more = sorted((siblings, nearest), key=len)
+                more += fewer
+                below[outer] = more
+    return copies
+
+
+def _replies(calls: list[Call], cutter: Cutter) -> dict[Hashable, Call]:
+    return {cutter.cut(call.reply)[-1].key if call.reply else None: call for call in calls if not call.is_blank}
+
+
+def drop_twins(calls: list[Call], cutter: Cutter) -> tuple[list[Call], list[Call]]:
+    """Split off calls that another span, neither above nor below them, recorded at the same time."""
+    kept, twins = [], []
+    latest: dict[Hashable, Call] = {}
+    for call in calls:
+        key = (*keys(call.pieces), None, *keys(call.reply_pieces), *(piece.call_id for piece in call.reply_pieces))
+        key += _media(call)
+        first = latest.get(key)
+        if first and call.reply and call.start is not NEVER and call.start < first.end and _may_be_one(first, call):
+            _complete(first, call, cutter, alone=True)
+            cutter.prepare(first)
+            twins.append(call)
+        else:
+            kept.append(call)
+            latest[key] = call
+    return kept, twins
+
+
+def _media(call: Call) -> tuple[str, ...]:
+    """What tells apart two inputs with the same text: keys leave it out, as replays often do."""
+    parts = (part.__dict__ for message in call.history for part in message.parts if type(part) in _MEDIA)
+    return tuple(str(part.get("uri") or part.get("content") or part.get("file_id")) for part in parts)
+
+
+def _may_be_one(first: Call, second: Call) -> bool:
+    enclosed = second.end <= first.end or second.start == first.start
+    alike = first.failed == second.failed and same_prompt(first, second)
+    return enclosed and alike and not differ(first, second, "response_id", "prompt_tokens", "completion_tokens")

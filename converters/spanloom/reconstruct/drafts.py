@@ -1,0 +1,83 @@
+"""The steps of one reconstructed conversation, call by call."""
+
+from spanloom.formats import slots
+from spanloom.formats.atif import (
+    AtifTrajectory,
+)
+from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallResponsePart
+from spanloom.losses import Losses
+from spanloom.reconstruct.calls import Call, Prompt, prompt_texts, same_prompt
+from spanloom.reconstruct.family import Conversation
+from spanloom.reconstruct.messages_to_steps import Issued, StepWriter
+from spanloom.reconstruct.span_details import Needs, describe
+
+
+class Draft:
+    """One conversation on its way to a trajectory."""
+
+    __slots__ = ("by_tool_span", "conversation", "losses", "made_by", "trajectory", "writer")
+
+    trajectory: AtifTrajectory
+
+    def __init__(self, conversation: Conversation, trace_id: str) -> None:
+        self.conversation, self.losses = conversation, Losses()
+        self.writer = StepWriter(f"{trace_id}/{conversation.calls[0].span.span_id}", self.losses)
+        self.made_by: dict[Issued, int] = {}  # For each tool call that a recorded model call made: which one.
+        self.by_tool_span: dict[str, Issued] = {}
+
+
+def _new_prompt(call: Call, prompted: Call | None) -> Prompt:
+    """The system messages that the conversation has not just had. An instruction repeated as a message is one."""
+    if prompted is None and (len(call.prompt) == 1 or slots.CALL_ORDINAL in call.facts):
+        return call.prompt
+    if prompted and same_prompt(call, prompted):
+        return []
+    known = prompt_texts(prompted.prompt) if prompted else []
+    texts = prompt_texts(call.prompt)
+    repeated = bool(call.span.system_instructions) and texts[1:2] == texts[:1]
+    return [entry for entry, text in list(zip(call.prompt, texts, strict=True))[repeated:] if text not in known]
+
+
+def write_steps(draft: Draft, spans: dict[str, OtelSpan], needs: Needs) -> None:
+    writer, losses, steps = draft.writer, draft.losses, draft.writer.steps
+    prompted: Call | None = None
+    input_losses = Losses()
+    for number, call in enumerate(draft.conversation.calls):
+        for message in call.late:
+            if type(part := message.parts[-1]) is OtelToolCallResponsePart:
+                writer.answer(part, late=True)
+        if call.prompt and (prompted is None or call.prompt != prompted.prompt):
+            for role, parts in _new_prompt(call, prompted):
+                writer.input_step(role, parts)
+            prompted = prompted if prompted and call.input_gap and same_prompt(call, prompted) else call
+        writer.write(call.fresh)
+        if call.input_losses:  # A fault in a history is there again each time that the history is.
+            (input_losses.extend if call.fresh is call.history else input_losses.cover)(call.input_losses)
+        if call.input_gap and not (call.retried and not call.fresh):
+            losses.add(call.input_gap)
+        if call.losses:
+            losses.extend(call.losses)
+        if not call.reply and not _is_a_turn(call):
+            continue
+        if call.reply_gap and not call.retried and (call.reply or not call.failed):
+            losses.add(call.reply_gap, slots.CALL_ORDINAL not in call.facts)
+        first, issued = len(steps), len(writer.issued)
+        writer.write(call.reply, one_turn=True, answerable=not call.retried)
+        last = len(steps) - 1
+        while last >= first and steps[last].source != "agent":
+            last -= 1
+        if last < first:
+            writer.agent_step([])
+            last = -1
+        if needs != "messages" or call.failed or not call.reply:
+            describe(steps[last], call, spans if needs == "all" else None, losses)
+        for at in range(issued, len(writer.issued)):
+            draft.made_by[writer.issued[at]] = number
+    if input_losses:
+        losses.extend(input_losses)
+
+
+def _is_a_turn(call: Call) -> bool:
+    """Whether a span with no output stands for a call, and not only for input that no model has answered yet."""
+    evidence = call.failed or call.start is not NEVER or call.span.output_messages is not None
+    return evidence or not call.facts.keys().isdisjoint(("model", "requested_model", "prompt_tokens"))

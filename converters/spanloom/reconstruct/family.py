@@ -1,0 +1,147 @@
+"""How a trace's threads relate: which is the main one, and which of the rest are subagents or side conversations."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from heapq import nlargest
+
+from spanloom.errors import Reason, Rejected
+from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallPart
+from spanloom.losses import Losses
+from spanloom.reconstruct.calls import Call
+from spanloom.reconstruct.chains import Thread, threads_of
+from spanloom.reconstruct.pieces import Cutter
+from spanloom.reconstruct.scopes import Scope, Survey, survey
+from spanloom.spans.attributes import facts_of
+from spanloom.spans.kinds import Kind
+
+_MAX_DEPTH = 32
+"""Conversations nested deeper than this are embedded beside their parents, so that the document can be written."""
+_DELEGATORS = 8
+
+
+@dataclass(slots=True, eq=False)
+class Conversation:
+    calls: Thread
+    scope: Scope
+    kind: str = "side"
+    """`main`, `subagent` or `side`."""
+    parent: Conversation | None = None
+    tool_span: OtelSpan | None = None
+    """The tool span that it ran under."""
+    caller: Call | None = None
+    """For a subagent that runs beside its parent in the span tree: the parent's call that was waiting for it."""
+    depth: int = 0
+    children: list[Conversation] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Family:
+    conversations: list[Conversation]
+    """The main one first, and each parent before its children."""
+    survey: Survey
+    losses: Losses
+    """Those of the trace as a whole."""
+
+
+def _prominence(conversation: Conversation) -> tuple[int, float]:
+    """Most calls, then earliest."""
+    return len(conversation.calls), -conversation.calls[0].start.timestamp()
+
+
+def _refusal(found: Survey) -> Rejected:
+    spans = [span for span, _ in found.spans]
+    calls = [call for scope in found.scopes for call in scope.calls]
+    if all("summary" in call.facts for call in calls) if calls else spans and not any(map(_has_detail, spans)):
+        detail = "The spans are list rows without attributes. Fetch each span's detail, which holds its messages."
+        return Rejected(Reason.SUMMARIES_ONLY, detail)
+    if calls or any(span.input_losses for span in spans):
+        detail = "The model calls hold no messages. Content capture was off, masked, or left out of the export."
+        return Rejected(Reason.NO_MESSAGE_CONTENT, detail)
+    return Rejected(Reason.NO_MODEL_CALL, f"None of the trace's {len(spans)} spans is a model call.")
+
+
+def _has_detail(span: OtelSpan) -> bool:
+    return "summary" not in facts_of(span)
+
+
+def reconstruct(spans: list[OtelSpan]) -> Family:
+    """Raises `Rejected` if the spans record no conversation."""
+    cutter, losses = Cutter(), Losses()
+    found = survey(spans, cutter, losses)
+    by_scope = {
+        scope: [Conversation(thread, scope) for thread in threads_of(scope.calls, cutter, found.copies, losses)]
+        for scope in found.scopes
+        if scope.calls
+    }
+    everyone = [conversation for conversations in by_scope.values() for conversation in conversations]
+    if not everyone:
+        raise _refusal(found)
+    if len(everyone) > 1:
+        everyone = _arrange(found.scopes, by_scope, everyone)
+    everyone[0].kind = "main"
+    return Family(everyone, found, losses)
+
+
+def _arrange(
+    scopes: list[Scope], by_scope: dict[Scope, list[Conversation]], everyone: list[Conversation]
+) -> list[Conversation]:
+    top = by_scope.get(scopes[0], [])
+    _find_delegates(top)
+    owners: dict[Scope | None, Conversation | None] = {None: None}  # The conversation that each scope works for.
+    tool_spans: dict[Scope | None, OtelSpan | None] = {None: None}
+    judged: set[Scope | None] = set()
+    by_agent = {call.agent.span_id: each for each in top for call in each.calls if call.agent}
+    for scope in scopes:
+        own = [conversation for conversation in by_scope.get(scope, ()) if conversation.caller is None]
+        leader = max(own, key=_prominence, default=None)
+        owner = owners[scope.outer]
+        if scope.outer is scopes[0] and scope.span:
+            owner = by_agent.get(scope.span.parent_span_id or "", owner)
+        tool_span = scope.span if scope.kind is Kind.TOOL else tool_spans[scope.outer]
+        if scope.kind is Kind.JUDGE or scope.outer in judged:
+            judged.add(scope)
+        for conversation in own:
+            conversation.parent, conversation.tool_span = owner, tool_span
+            if scope.kind is None and leader and conversation is not leader:
+                agent = conversation.calls[0].agent
+                if agent and all(call.agent is not agent for call in (leader.calls[0], leader.calls[-1])):
+                    conversation.kind = "subagent"
+            elif scope.kind is Kind.AGENT and conversation is not leader:
+                conversation.parent, conversation.tool_span = leader, None
+            elif scope.kind is Kind.AGENT and scope not in judged:
+                conversation.kind = "subagent"
+        leads = leader is not None and scope.kind in (None, Kind.AGENT)
+        owners[scope], tool_spans[scope] = (leader, None) if leads else (owner, tool_span)
+
+    unowned = [conversation for conversation in everyone if conversation.parent is None]
+    main = owners[scopes[0]] or max(unowned, key=lambda each: (each.kind == "subagent", *_prominence(each)))
+    for conversation in sorted(everyone, key=lambda each: each.calls[0].order()):
+        if conversation is not main:
+            (conversation.parent or main).children.append(conversation)
+    ordered = [main]
+    for conversation in ordered:
+        for child in conversation.children:
+            child.parent, child.depth = conversation, conversation.depth + 1
+            if conversation.depth >= _MAX_DEPTH:
+                child.parent, child.depth = conversation.parent, conversation.depth
+        ordered += conversation.children
+    return ordered
+
+
+def _find_delegates(conversations: list[Conversation]) -> None:
+    """An agent that runs wholly while another waits for a tool is that one's subagent, wherever its span hangs."""
+    delegators = nlargest(_DELEGATORS, (each for each in conversations if len(each.calls) > 1), key=_prominence)
+    for conversation in conversations:
+        first, last = conversation.calls[0], conversation.calls[-1]
+        for delegator in delegators if first.agent and first.start is not NEVER else ():
+            at = bisect_right(delegator.calls, first.start, key=lambda call: call.start)
+            if not 0 < at < len(delegator.calls):
+                continue
+            caller, resumed = delegator.calls[at - 1], delegator.calls[at]
+            waits = any(type(part) is OtelToolCallPart for message in caller.reply for part in message.parts)
+            encloses = caller.end <= first.start and last.end <= resumed.start and caller.start < first.start
+            nearest = conversation.caller is None or caller.start > conversation.caller.start
+            if waits and encloses and nearest and caller.agent is not first.agent and last.start < resumed.start:
+                conversation.kind, conversation.parent, conversation.caller = "subagent", delegator, caller

@@ -1,0 +1,245 @@
+"""Find the call that each call continues: of those that its history points to, the one that explains most of it."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from itertools import accumulate, islice
+from operator import attrgetter
+
+from spanloom.reconstruct.calls import Call, same_prompt
+from spanloom.reconstruct.pieces import CALL, COMPACTION, RESULT, SAID_BY_MODEL, TEXT, Piece, agrees, is_silent, keys
+from spanloom.reconstruct.weights import Link, Scales, Weight, among_places, stands_in
+
+# These two bounds keep the work linear.
+_REACH = 12
+"""How many calls with the same evidence are weighed, on each side in time."""
+_CLUES = 48
+"""How many pieces of evidence are followed up for one call."""
+DISTINCTIVE = 40
+"""A reply this long is taken to be the same reply wherever it shows up."""
+
+Test = Callable[[Call], bool]
+
+
+def _fingerprints(pieces: list[Piece]) -> list[int]:
+    """For each piece, a hash of it and of all before it."""
+    return list(accumulate(keys(pieces), lambda before, key: hash((before, key)), initial=0))[1:]
+
+
+def _pair(pieces: list[Piece], at: int) -> Hashable:
+    return pieces[at - 1].key if at else None, pieces[at].key
+
+
+class Linker:
+    """Sets `before`, `at` and `recognised` on the calls of one scope, which are in time order and have their pieces."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self.calls = calls
+        self.index: dict[Hashable, list[Call]] = defaultdict(list)
+        self.continued: set[Call] = set()
+        self.roots = list(range(len(calls)))
+        self.scales = Scales()
+        self.answered: dict[Call, Call | None] = {}  # The call that each continues, past any failed attempts.
+        self.clues = 0
+        for call in calls:
+            self._add(call)
+
+    def _add(self, call: Call) -> None:
+        whole, asked = call.pieces + call.reply_pieces, len(call.pieces)
+        prints, entries = _fingerprints(whole), set[Hashable]()
+        if asked and not call.input_gap:
+            entries |= {("input", prints[asked - 1]), ("input ends", _pair(whole, asked - 1))}
+            entries.add(("input ends with", whole[asked - 1].key))
+            if asked > 1 and whole[asked - 1].kind == TEXT:  # A prefill, which a replay joins to the reply.
+                entries.add(("input", prints[asked - 2]))
+        for at in range(asked, len(whole)):
+            piece = whole[at]
+            if not is_silent(piece):
+                entries |= {("history", prints[at]), ("reply after", _pair(whole, at)), ("reply", piece.key)}
+            if piece.kind == CALL and piece.call_id:
+                entries.add(("call", piece.call_id))
+        for entry in entries:
+            self.index[entry].append(call)
+
+    def link_all(self) -> None:
+        for call in self.calls:
+            self._link(call)
+        for call in reversed(self.calls):
+            if call.before and call.recognised and call.before.before is None:
+                self._widen(call.before, call)
+
+    def _root(self, rank: int) -> int:
+        while self.roots[rank] != rank:
+            self.roots[rank] = self.roots[self.roots[rank]]
+            rank = self.roots[rank]
+        return rank
+
+    def _link(self, call: Call) -> None:
+        found = self._likeliest(call)
+        if call.input_gap and (latest := self._latest_agreeing(call)) and (not found or found[0].rank < latest.rank):
+            found = Link(latest, len(call.pieces if latest.input_gap else latest.pieces), False)
+        if found:
+            call.before, call.at, call.recognised = found
+            before = found.before
+            self.continued.add(before)
+            self.answered[call] = self.answered.get(before) if before.failed else before
+            self.roots[self._root(call.rank)] = self._root(before.rank)
+            stop, other_stop = self.scales.stops(call, found)
+            call.trimmed = max(before.trimmed + other_stop - stop, 0)
+
+    def _widen(self, first: Call, second: Call) -> None:
+        """A thread's first call may have been sent less than its second replays: then that is its history too."""
+        stop = second.at
+        replied = self.scales.reply_places(first)
+        while stop and second.pieces[stop - 1].key in replied:
+            stop -= 1
+        start = stop - len(first.pieces)
+        earlier = second.pieces[: max(start, 0)]
+        has_turns = any(piece.kind in SAID_BY_MODEL for piece in earlier)
+        if has_turns and keys(second.pieces[start:stop]) == keys(first.pieces):
+            first.pieces = earlier + first.pieces
+            first.history = first.fresh = [piece.message for piece in first.pieces]
+            self._link(first)
+
+    def _likeliest(self, call: Call) -> Link | None:
+        """Short replies and repeated calls recur, so the last turn that looks like some call's need not be that one."""
+        prints, self.clues = _fingerprints(call.pieces), 0
+        issued = {piece.call_id for piece in call.pieces if piece.kind == CALL}
+        options: dict[Call, tuple[Weight, Link]] = {}  # The best place for each earlier call.
+        most = 0
+        for at in range(len(prints) - 1, -1, -1):
+            if most > at + 1 or self.clues > _CLUES:
+                break
+            for link in dict.fromkeys(self._links_at(call, at, prints, issued)):
+                weight, rival = self.scales.weigh(call, link), options.get(link.before)
+                if weight and (rival is None or among_places(weight, link) > among_places(*rival)):
+                    options[link.before], most = (weight, link), max(most, weight.run)
+        if not options:
+            return None
+        best = max(options.values(), key=lambda option: (option[0], option[1].before not in self.continued))[1]
+        # A call's heir may explain less than it does, having been sent less or an edited history.
+        for link in sorted((link for _, link in options.values()), key=attrgetter("at")):
+            if link.at > best.at and (link.recognised or stands_in(call, link)):
+                best = link if best.before in islice(self._ancestors(link.before), _REACH) else best
+        return best
+
+    def _ancestors(self, call: Call) -> Iterator[Call]:
+        while before := self.answered.get(call):
+            yield (call := before)
+
+    def _links_at(self, call: Call, at: int, prints: list[int], issued: set[str | None]) -> Iterator[Link]:
+        """The calls whose input or reply the history may repeat up to this piece."""
+        piece = call.pieces[at]
+        if at + 1 == len(prints):
+            yield from (Link(other, at + 1, False) for other in self._retried(call, prints[at]) if other)
+        repliers: list[Call | None] = []
+        if piece.kind in SAID_BY_MODEL or piece.kind == COMPACTION:
+            repliers.append(self._best(call, ("history", prints[at]), certain=True))
+            repliers.append(self._best(call, ("reply after", _pair(call.pieces, at))))
+            repliers.append(self._by_reply_alone(call, at))
+        elif piece.kind == RESULT and piece.call_id not in issued:
+            repliers.append(self._best(call, ("call", piece.call_id)))
+        yield from (Link(other, at, True) for other in repliers if other)
+        if at + 1 < len(prints):
+            yield from (Link(other, at + 1, False) for other in self._by_input(call, at, prints[at]) if other)
+
+    def _best(self, call: Call, entry: Hashable, test: Test | None = None, *, certain: bool = False) -> Call | None:
+        """The likeliest call under an index entry. Only `certain` evidence outweighs a later start time."""
+        listed = self.index.get(entry)
+        if not listed:
+            return None
+        at = bisect_left(listed, call.rank, key=attrgetter("rank"))
+        own = self._root(call.rank)
+        near = [
+            other
+            for other in listed[max(at - _REACH, 0) : at + _REACH]
+            if (other.rank < call.rank or certain or other.start == call.start) and self._root(other.rank) != own
+        ]
+        self.clues += bool(near)
+        fit = list(filter(test, near))
+        if len(fit) < 2:
+            return fit[0] if fit else None
+        return max(
+            fit,
+            key=lambda other: (
+                other.rank < call.rank,
+                not other.failed,
+                call.follows(other),
+                other not in self.continued,
+                same_prompt(call, other),
+                other.parent_id == call.parent_id,
+                -abs(other.rank - call.rank),
+            ),
+        )
+
+    def _retried(self, call: Call, fingerprint: int) -> Iterator[Call | None]:
+        """An attempt that came to nothing and was sent the same input, or more or less of the same history."""
+
+        def is_open(other: Call) -> bool:
+            if not other.came_to_nothing or other in self.continued or (other.rank > call.rank and call.failed):
+                return False
+            return same_prompt(call, other) or (other.parent_id == call.parent_id and call.follows(other))
+
+        def is_trimmed(other: Call) -> bool:
+            shared = min(len(other.pieces), len(call.pieces), 2)
+            ends_alike = keys(other.pieces[-shared:]) == keys(call.pieces[-shared:])
+            return ends_alike and is_open(other) and call.follows(other)
+
+        if not call.input_gap:
+            yield self._best(call, ("input", fingerprint), is_open)
+            yield self._best(call, ("input ends with", call.pieces[-1].key), is_trimmed)
+
+    def _by_reply_alone(self, call: Call, at: int) -> Call | None:
+        piece = call.pieces[at]
+
+        def is_plausible(other: Call) -> bool:
+            if len(piece.text) >= DISTINCTIVE or piece.kind == COMPACTION:
+                return True
+            near = other.parent_id == call.parent_id
+            if piece.call_id and piece.call_id in self.scales.reply_places(other):
+                return len(piece.call_id) > 8 or not at or near
+            led_alike = not at or bool(other.pieces and _is_shortened(call.pieces[at - 1], other.pieces[-1]))
+            return call.follows(other) and (near or led_alike or bool(other.input_gap and same_prompt(call, other)))
+
+        def is_namesake(other: Call) -> bool:
+            return call.follows(other) and (piece.text, piece.call_id) in self.scales.reply_places(other)
+
+        found = self._best(call, ("reply", piece.key), is_plausible)
+        return found or (self._best(call, ("call", piece.call_id), is_namesake) if piece.kind == CALL else None)
+
+    def _by_input(self, call: Call, at: int, fingerprint: int) -> Iterator[Call | None]:
+        """A call whose input ended here, and whose reply is missing from the history or past recognition."""
+        answered = call.pieces[at + 1].kind in SAID_BY_MODEL
+
+        def is_plausible(other: Call) -> bool:
+            near, alike = other.parent_id == call.parent_id, same_prompt(call, other)
+            fits = (near or alike or bool(other.reply_gap)) if answered else alike and (near or at > 0)
+            return fits and call.follows(other)
+
+        yield self._best(call, ("input", fingerprint), is_plausible)
+        if answered:
+            entry = ("input ends", _pair(call.pieces, at)) if at else ("input ends with", call.pieces[at].key)
+            yield self._best(call, entry, is_plausible)
+
+    def _latest_agreeing(self, call: Call) -> Call | None:
+        """A length limit cuts every later history at the same place, so a cut call continues the latest that fits."""
+        for other in reversed(self.calls[max(call.rank - _REACH, 0) : call.rank]):
+            whole = other.pieces[: len(call.pieces) + 1]
+            if len(whole) <= len(call.pieces) and not (other.input_gap or other.failed):
+                whole += other.reply_pieces[: len(call.pieces) + 1]
+            near = other.parent_id == call.parent_id
+            if (
+                call.follows(other)
+                and (near or (call.pieces and other.pieces))
+                and (same_prompt(call, other) or (near and len(call.pieces) > 1))
+                and agrees(call.pieces, whole, other_cut=bool(other.input_gap))
+                and self._root(other.rank) != self._root(call.rank)
+            ):
+                return other
+        return None
+
+
+def _is_shortened(piece: Piece, whole: Piece) -> bool:
+    """Whether a text opens as another does, and is marked as not being all of it."""
+    head, marked, _ = piece.text.replace("...", "[").replace("…", "[").rpartition("[")
+    return bool(marked) and piece.kind == whole.kind and whole.text.startswith(head.strip())

@@ -1,0 +1,289 @@
+"""OTel messages to ATIF steps. Results are linked to calls by id, never by position."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from spanloom import jsonio
+from spanloom.formats import slots
+from spanloom.formats.atif import (
+    AtifContent,
+    AtifContentPart,
+    AtifObservationResult,
+    AtifStep,
+    AtifToolCall,
+    new_observation,
+    new_result,
+    new_step,
+)
+from spanloom.formats.base import members_of
+from spanloom.formats.content import marker, media_part, simplest, text_part, tool_call
+from spanloom.formats.otel import (
+    OtelBlobPart,
+    OtelCompactionPart,
+    OtelFilePart,
+    OtelMessage,
+    OtelPart,
+    OtelReasoningPart,
+    OtelRefusalPart,
+    OtelTextPart,
+    OtelToolCallPart,
+    OtelToolCallResponsePart,
+    OtelUriPart,
+)
+from spanloom.ids import make_id
+from spanloom.jsonio import Json
+from spanloom.losses import Loss, Losses
+from spanloom.spans.parts import result_parts
+from spanloom.spans.places import MASKS
+
+_NEVER_NAN = frozenset({str, int, bool, type(None)})
+_SOURCES: dict[str, Literal["user", "system"]] = {"user": "user", "system": "system", "developer": "system"}
+
+
+@dataclass(slots=True, eq=False)
+class Issued:
+    """A tool call, and its result once there is one."""
+
+    call: AtifToolCall
+    step: AtifStep
+    recorded_id: str | None
+    result: AtifObservationResult | None = None
+
+
+def observe(step: AtifStep, result: AtifObservationResult) -> AtifObservationResult:
+    fields = step.__dict__
+    if fields["observation"] is None:
+        fields["observation"] = new_observation(results=[result])
+    else:
+        fields["observation"].results.append(result)
+    return result
+
+
+def _finite(value: Any, losses: Losses) -> Any:
+    """The value without NaN, which is written as null and so cannot be there if no null is."""
+    return jsonio.repair(value, losses) if b"null" in jsonio.dumps(value) else value
+
+
+def _content_part(part: OtelPart, losses: Losses) -> AtifContentPart | None:
+    """None for a part that is not content."""
+    if type(part) is OtelTextPart or type(part) is OtelRefusalPart:
+        return text_part(part.content)
+    if type(part) is OtelUriPart or type(part) is OtelBlobPart:
+        path = part.uri if type(part) is OtelUriPart else str(getattr(part, "content", ""))
+        if type(part) is OtelBlobPart and not path.startswith("data:"):
+            path = f"data:{part.mime_type or f'{part.modality}/png'};base64,{path}"
+        if part.modality in ("image", "audio") or not hasattr(part, "filename"):
+            return media_part(part.modality, path, part.mime_type, losses)
+    if isinstance(part, OtelFilePart | OtelUriPart | OtelBlobPart):
+        return text_part(marker("file", getattr(part, "filename", None) or getattr(part, "file_id", ""), losses))
+    return None
+
+
+def result_content(value: Any, losses: Losses) -> AtifContent:
+    """A tool's result: text as it is, content parts typed, and any other value as JSON text."""
+    if type(value) is str:
+        return value
+    if parts := result_parts(value):
+        return simplest([content for part in parts if (content := _content_part(part, losses))])
+    return jsonio.as_text(_finite(value, losses))
+
+
+class StepWriter:
+    """Appends one conversation's messages to a list of steps."""
+
+    __slots__ = ("_agent_step", "_open", "issued", "losses", "seed", "steps")
+
+    def __init__(self, seed: str, losses: Losses) -> None:
+        self.seed, self.losses = seed, losses
+        self.steps: list[AtifStep] = []
+        self.issued: list[Issued] = []
+        self._open: dict[str | None, list[Issued]] = {}  # By recorded id: the calls of the last step that used it.
+        self._agent_step: AtifStep | None = None
+
+    def write(self, messages: list[OtelMessage], *, one_turn: bool = False, answerable: bool = True) -> None:
+        """`one_turn`: assistant messages in a row are items of one reply, even if each of them is text."""
+        turn: list[OtelPart] | None = None
+        for message in messages:
+            role, parts = message.role, message.parts
+            if turn is not None and (role != "assistant" or (not one_turn and _starts_over(turn, parts))):
+                self.agent_step(turn, answerable)
+                turn = None
+            if role == "assistant":
+                turn = parts if turn is None else turn + parts
+            elif len(parts) == 1 and type(part := parts[0]) is OtelToolCallResponsePart:
+                self.answer(part)
+            else:
+                self.input_step(role, parts)
+        if turn is not None:
+            self.agent_step(turn, answerable)
+
+    def input_step(self, role: str, parts: list[OtelPart]) -> None:
+        extra: Json | None = {slots.ORIGINAL_ROLE: role} if role == "developer" else None
+        content: AtifContent
+        if len(parts) == 1 and type(part := parts[0]) is OtelTextPart:
+            content = part.content
+        else:
+            said = [part for part in parts if not self._stands_alone(part)]
+            if parts and not said:
+                return
+            content, others = self._content(said)
+            if others:
+                extra = (extra or {}) | {slots.NON_TEXT_PARTS: others}
+        if role not in _SOURCES:
+            self.losses.add(Loss.MESSAGE_INVALID)
+            return
+        if content in MASKS:
+            self.losses.add(Loss.CONTENT_MISSING)
+        self.steps.append(new_step(step_id=len(self.steps) + 1, source=_SOURCES[role], message=content, extra=extra))
+
+    def _stands_alone(self, part: OtelPart) -> bool:
+        """Write a result or compaction, which is no part of the message that it came in."""
+        if type(part) is OtelToolCallResponsePart:
+            self.answer(part)
+        elif type(part) is OtelCompactionPart:
+            extra = {slots.CONTEXT_MANAGEMENT: {"type": "compaction", "boundary": "replace"}}
+            summary = part.content if isinstance(part.content, str) else ""
+            step = new_step(step_id=len(self.steps) + 1, source="system", message=summary)
+            step.__dict__["extra"] = extra | {slots.COMPACTION: [_as_json(part)]}
+            self.steps.append(step)
+        else:
+            return False
+        return True
+
+    def _content(self, parts: list[OtelPart]) -> tuple[AtifContent, list[Json]]:
+        read = [(part, _content_part(part, self.losses)) for part in parts]
+        others = [_as_json(part) for part, content in read if content is None]
+        return simplest([content for _, content in read if content is not None]), others
+
+    def agent_step(self, parts: list[OtelPart], answerable: bool = True) -> None:
+        """One step; or more, where a result or compaction among the parts closes the turn."""
+        said: list[OtelPart] = []
+        thoughts, calls = [], []
+        for part in parts:
+            if type(part) is OtelToolCallPart:
+                calls.append(part)
+            elif type(part) is OtelReasoningPart:
+                thoughts.append(part.content)
+            elif type(part) is OtelToolCallResponsePart or type(part) is OtelCompactionPart:
+                self._write_divided(parts, answerable)
+                return
+            else:
+                said.append(part)
+        extra: Json = {}
+        content: AtifContent = ""
+        if len(said) == 1 and type(only := said[0]) is OtelTextPart:
+            content = only.content
+        elif said:
+            content, others = self._content(said)
+            if others:
+                extra[slots.NON_TEXT_PARTS] = others
+            spoken = {type(part) for part in said if getattr(part, "content", True)}
+            if spoken == {OtelRefusalPart}:
+                extra[slots.REFUSAL] = True
+        if content in MASKS:
+            self.losses.add(Loss.CONTENT_MISSING)
+        reasoning = None
+        if thoughts:
+            readable = [thought for thought in thoughts if thought not in ("", "[encrypted reasoning]", "[REDACTED]")]
+            reasoning = "\n".join(readable) or None
+            if len(readable) < len(thoughts):
+                self.losses.add(Loss.REASONING_DROPPED)
+                extra[slots.ENCRYPTED_REASONING] = True
+        self._agent_step = step = new_step(
+            step_id=len(self.steps) + 1,
+            source="agent",
+            message=content,
+            reasoning_content=reasoning,
+            extra=extra or None,
+        )
+        self.steps.append(step)
+        if calls:
+            step.__dict__["tool_calls"] = self._issue(calls, step, answerable)
+
+    def _write_divided(self, parts: list[OtelPart], answerable: bool) -> None:
+        turn: list[OtelPart] = []
+        for part in parts:
+            if type(part) is not OtelToolCallResponsePart and type(part) is not OtelCompactionPart:
+                turn.append(part)
+                continue
+            if turn:
+                self.agent_step(turn, answerable)
+            turn = []
+            self._stands_alone(part)
+        if turn:
+            self.agent_step(turn, answerable)
+
+    def _issue(self, parts: list[OtelToolCallPart], step: AtifStep, answerable: bool) -> list[AtifToolCall]:
+        calls: list[AtifToolCall] = []
+        by_id: dict[str | None, list[Issued]] = {}
+        for part in parts:
+            members = part.__dict__
+            call_id = recorded = members["id"] or None
+            if call_id is None or call_id in by_id:
+                self.losses.add(Loss.CALL_ID_INVENTED)
+                call_id = f"call_{make_id(self.seed, step.step_id, len(calls), length=24)}"
+            arguments = members["arguments"]
+            if type(arguments) is dict:
+                for value in arguments.values():
+                    if type(value) not in _NEVER_NAN:
+                        arguments = _finite(arguments, self.losses)
+                        break
+            calls.append(call := tool_call(call_id, members["name"], arguments, self.losses))
+            if answerable:
+                self.issued.append(issued := Issued(call, step, recorded))
+                by_id.setdefault(recorded, []).append(issued)
+        self._open |= by_id
+        return calls
+
+    def _namesake(self, part: OtelToolCallResponsePart) -> Issued | None:
+        """A result with no id can only be known by a name that one unanswered call has."""
+        name = getattr(part, "name", None)
+        named = [each for each in self._open.get(None, [])[:64] if each.call.function_name == name and not each.result]
+        return named[0] if len(named) == 1 else None
+
+    def answer(self, part: OtelToolCallResponsePart, *, late: bool = False) -> None:
+        """`late`: the result was found in rewritten history, and only counts for a call that has none."""
+        members = part.__dict__
+        call_id, content = members["id"], members["response"]
+        if call_id and call_id in self._open:
+            calls = self._open[call_id]
+            while len(calls) > 1 and calls[0].result:  # Calls that share an id are answered in turn.
+                del calls[0]
+            issued: Issued | None = calls[0]
+        else:
+            issued = None if call_id else self._namesake(part)
+        if late and (issued is None or issued.result):
+            return
+        if type(content) is not str:
+            content = result_content(content, self.losses)
+        if content in MASKS:
+            self.losses.add(Loss.CONTENT_MISSING)
+        extra = {slots.STATUS: "error"} if members["is_error"] else None
+        if issued is None:
+            self.losses.add(Loss.RESULT_ORPHANED)
+            self._orphan(content, (extra or {}) | {slots.ORPHAN_CALL_ID: call_id or None})
+        elif issued.result is None or issued.result.content != content:
+            result = new_result(source_call_id=issued.call.tool_call_id, content=content, extra=extra)
+            if issued.result is None:
+                issued.result = result
+            observe(issued.step, result)
+
+    def _orphan(self, content: AtifContent, extra: Json) -> None:
+        """Keep it on the agent step just before it; with none there, as a user step, which keeps the order."""
+        if self.steps and self.steps[-1] is self._agent_step:
+            observe(self.steps[-1], new_result(content=content, extra=extra))
+        else:
+            self.steps.append(new_step(step_id=len(self.steps) + 1, source="user", message=content, extra=extra))
+
+
+def _starts_over(turn: list[OtelPart], parts: list[OtelPart]) -> bool:
+    """Whether an assistant message in a history is a new turn, and not the rest of one that was split."""
+    kinds = set(map(type, turn))
+    if OtelToolCallPart in kinds or kinds == {OtelReasoningPart}:
+        return False
+    opening = next((part for part in parts if type(part) is not OtelTextPart or part.content), None)
+    return type(opening) is not OtelToolCallPart
+
+
+def _as_json(part: OtelPart) -> Json:
+    return {key: value for key, value in members_of(part).items() if value is not None}

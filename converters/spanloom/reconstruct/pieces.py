@@ -1,0 +1,142 @@
+"""Messages cut into pieces that compare equal however a turn was spelled, split or merged."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+from spanloom import jsonio
+from spanloom.formats.otel import (
+    OtelCompactionPart,
+    OtelMessage,
+    OtelPart,
+    OtelReasoningPart,
+    OtelRefusalPart,
+    OtelTextPart,
+    OtelToolCallPart,
+    OtelToolCallResponsePart,
+    new_otel_message,
+)
+from spanloom.reconstruct.calls import Call
+
+TEXT, CALL, RESULT, COMPACTION = "assistant", "call", "result", "compaction"
+SAID_BY_MODEL = (TEXT, CALL)
+
+
+class Piece(NamedTuple):
+    """One text, tool call, result or compaction."""
+
+    kind: str
+    """One of the four constants above; for other text, its role."""
+    key: Hashable
+    """Equal for two recordings of the same thing. A call's leaves out its id; a result's, its content."""
+    text: str
+    """The text, or a call's name."""
+    call_id: str | None
+    message: OtelMessage
+    """A message that holds this piece alone, with any reasoning that led to it."""
+
+
+def arguments_key(arguments: Any) -> bytes | str:
+    """Equal for arguments that mean the same, whether recorded as text or as a value."""
+    if type(arguments) is str:
+        try:
+            arguments = jsonio.decode(arguments or "{}")
+        except (*jsonio.DECODE_ERRORS, RecursionError):
+            return str(arguments).strip()
+    return jsonio.canonical({} if arguments is None else arguments)
+
+
+def _piece(role: str, parts: list[OtelPart], message: OtelMessage) -> Piece:
+    if len(parts) != len(message.parts):
+        message = new_otel_message(role=role, parts=parts)
+    last = parts[-1] if parts else None
+    if type(last) is OtelToolCallPart:
+        return Piece(CALL, (CALL, last.name, arguments_key(last.arguments)), last.name, last.id, message)
+    if type(last) is OtelToolCallResponsePart:
+        return Piece(RESULT, (RESULT, last.id or arguments_key(last.response)), "", last.id, message)
+    if type(last) is OtelCompactionPart:
+        return Piece(COMPACTION, (COMPACTION, last.id or jsonio.canonical(last.model_dump())), "", None, message)
+    texts = [part.content for part in parts if type(part) is OtelTextPart or type(part) is OtelRefusalPart]
+    text = "\n".join(filter(None, texts)).strip()
+    if text or role == TEXT:
+        return Piece(role, (role, text), text, None, message)
+    return Piece(role, (role, jsonio.canonical([part.model_dump() for part in parts])), "", None, message)
+
+
+def _says_something(parts: list[OtelPart]) -> bool:
+    return any(type(part) is not OtelReasoningPart and getattr(part, "content", True) for part in parts)
+
+
+def _cut(message: OtelMessage) -> list[Piece]:
+    role, pieces = message.role, []
+    waiting: list[OtelPart] = []
+    for part in message.parts:
+        if type(part) in (OtelToolCallPart, OtelToolCallResponsePart, OtelCompactionPart):
+            if _says_something(waiting):
+                pieces.append(_piece(role, waiting, message))
+                waiting = []
+            pieces.append(_piece(role, [*waiting, part], message))
+            waiting = []
+        else:
+            waiting.append(part)
+    if _says_something(waiting) or not pieces:
+        pieces.append(_piece(role, waiting, message))
+    return pieces
+
+
+class Cutter:
+    """Cuts each message once, however many spans share it."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[OtelMessage, list[Piece]]] = {}
+
+    def cut(self, messages: Iterable[OtelMessage]) -> list[Piece]:
+        pieces: list[Piece] = []
+        for message in messages:
+            if id(message) not in self._known:
+                self._known[id(message)] = message, _cut(message)
+            own = self._known[id(message)][1]
+            if pieces and is_silent(pieces[-1]) and own[0].kind in SAID_BY_MODEL:
+                # Reasoning in a message of its own is often left out of a replay, so it must not count as a piece.
+                led = new_otel_message(role=TEXT, parts=pieces.pop().message.parts + own[0].message.parts)
+                own = [own[0]._replace(message=led), *own[1:]]
+            pieces += own
+        return pieces
+
+    def prepare(self, call: Call) -> None:
+        if not hasattr(call, "pieces"):
+            call.pieces, call.reply_pieces = self.cut(call.history), self.cut(call.reply)
+
+
+def is_silent(piece: Piece) -> bool:
+    return piece.kind == TEXT and not piece.text
+
+
+def keys(pieces: list[Piece]) -> list[Hashable]:
+    return [piece.key for piece in pieces]
+
+
+def begins(partial: Piece, whole: Piece) -> bool:
+    """Whether a piece that may have been cut short is the start of another."""
+    if partial.key == whole.key or (not partial.text and partial.call_id is None):
+        return True
+    if partial.kind != whole.kind:
+        return False
+    if partial.call_id and whole.call_id:
+        return whole.call_id.startswith(partial.call_id) or whole.text == partial.text != ""
+    return whole.text.startswith(partial.text)
+
+
+def agrees(cut: list[Piece], other: list[Piece], *, other_cut: bool = False) -> bool:
+    """Whether a history that was cut short and another say the same as far as both go."""
+    last = min(len(cut), len(other)) - 1
+    if last < 0:
+        return True
+    if keys(cut[:last]) != keys(other[:last]):
+        return False
+    return (
+        cut[last].key == other[last].key
+        or (last == len(cut) - 1 and begins(cut[last], other[last]))
+        or (other_cut and last == len(other) - 1 and begins(other[last], cut[last]))
+    )

@@ -1,0 +1,153 @@
+"""What tool spans add to a conversation: times, status, and results that no later history shows."""
+
+from bisect import bisect_left
+from collections.abc import Hashable
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from spanloom.formats import slots
+from spanloom.formats.atif import AtifObservationResult, new_result
+from spanloom.formats.content import arguments_text
+from spanloom.formats.otel import NEVER, OtelSpan, time_order
+from spanloom.jsonio import Json
+from spanloom.losses import Loss, Losses
+from spanloom.reconstruct.calls import Call
+from spanloom.reconstruct.messages_to_steps import Issued, observe, result_content
+from spanloom.reconstruct.pieces import arguments_key
+from spanloom.reconstruct.span_details import carried, merge_carried
+from spanloom.spans.attributes import Facts, facts_of
+from spanloom.spans.history import writable
+from spanloom.spans.values import as_name, unboxed
+
+_ARGUMENT_FACTS = ("tool_arguments", "gen_ai.input", "input.value", "orq.input.value", "span.input", "input")
+_RESULT_FACTS = ("tool_result", "gen_ai.output", "output.value", "orq.output.value", "span.output", "output")
+_REACH = 16
+
+
+def _first(facts: Facts, names: tuple[str, ...]) -> Any:
+    for name in names:
+        if name in facts:
+            return unboxed(facts[name])
+    return None
+
+
+def tool_name(span: OtelSpan) -> str:
+    return as_name(facts_of(span).get("tool_name")) or span.name.removeprefix("execute_tool ")
+
+
+def tool_arguments(span: OtelSpan) -> Any:
+    return _first(facts_of(span), _ARGUMENT_FACTS)
+
+
+def _start(span: OtelSpan) -> datetime:
+    return span.start_time or NEVER
+
+
+def _call_key(issued: Issued) -> bytes | str:
+    return arguments_key(arguments_text(issued.call))
+
+
+class ToolSpans:
+    """The tool spans of one scope. Each is given to at most one call."""
+
+    def __init__(self, spans: list[OtelSpan]) -> None:
+        self.unclaimed = {span.span_id: span for span in sorted(spans, key=time_order)}
+        self._by_id: dict[str | None, list[OtelSpan]] = {}
+        for span in self.unclaimed.values():
+            self._by_id.setdefault(as_name(facts_of(span).get("tool_call_id")), []).append(span)
+
+    def only_one(self, issued: Issued) -> OtelSpan | None:
+        """Claim the span with this call's id, if there is just one."""
+        spans = self.by_id(issued)
+        return self.unclaimed.pop(spans[0].span_id, None) if len(spans) == 1 else None
+
+    def by_id(self, issued: Issued) -> list[OtelSpan]:
+        return self._by_id.get(issued.recorded_id, []) if issued.recorded_id else []
+
+    def by_id_and_arguments(self, issued: Issued) -> list[OtelSpan]:
+        return self._by_content.get(("id", issued.recorded_id or "", _call_key(issued)), [])
+
+    def by_arguments(self, issued: Issued) -> list[OtelSpan]:
+        return self._by_content.get(("name", issued.call.function_name, _call_key(issued)), [])
+
+    def by_name(self, issued: Issued) -> list[OtelSpan]:
+        """Only those that record no arguments."""
+        return self._by_content.get(("name", issued.call.function_name, None), [])
+
+    @cached_property
+    def _by_content(self) -> dict[Hashable, list[OtelSpan]]:
+        index: dict[Hashable, list[OtelSpan]] = {}
+        for span in self.unclaimed.values():
+            key = None if (arguments := tool_arguments(span)) is None else arguments_key(arguments)
+            index.setdefault(("name", tool_name(span), key), []).append(span)
+            index.setdefault(("id", as_name(facts_of(span).get("tool_call_id")), key), []).append(span)
+        return index
+
+    def claim(self, spans: list[OtelSpan], made: Call, following: Call | None) -> OtelSpan | None:
+        """The best of the spans that ran between the call that asked for the tool and the next one."""
+        if slots.CALL_ORDINAL in made.facts:
+            ordinal = made.facts[slots.CALL_ORDINAL]
+            fit = [span for span in spans if facts_of(span).get(slots.CALL_ORDINAL, ordinal) == ordinal]
+        else:
+            at = 0 if made.start is NEVER else bisect_left(spans, made.start, key=_start)
+            limit = following.start if following else NEVER
+            fit = [span for span in spans[at : at + _REACH] if span.start_time is None or span.start_time <= limit]
+        fit = [span for span in fit if span.span_id in self.unclaimed]
+        if not fit:
+            return None
+        near = (made.parent_id, made.span.span_id)
+        best = max(fit, key=lambda span: (span.parent_span_id in near, _start(span) >= made.end))
+        del spans[
+            next(at for at in range(bisect_left(spans, _start(best), key=_start), len(spans)) if spans[at] is best)
+        ]
+        return self.unclaimed.pop(best.span_id)
+
+
+def apply_tool_span(span: OtelSpan, issued: Issued, losses: Losses, *, cut: bool = False) -> None:
+    """The result that the model saw stands, unless it was `cut` short on its way into the trace."""
+    facts, result = facts_of(span), issued.result
+    if slots.TOOL_CALL_EXTRA in facts:
+        fields = issued.call.__dict__
+        fields["extra"] = merge_carried(fields["extra"] or {}, facts, slots.TOOL_CALL_EXTRA, losses) or None
+    if result is None or cut:
+        if (value := _first(facts, _RESULT_FACTS)) is not None:
+            losses.extend(span.output_losses or {})
+            result = result or observe(issued.step, new_result(source_call_id=issued.call.tool_call_id))
+            result.__dict__["content"] = result_content(writable(value, losses), losses)
+        elif result is None:
+            if span.status != "error" and slots.RESULT_EXTRA not in facts:
+                return
+            losses.add(Loss.CONTENT_MISSING, slots.RESULT_EXTRA not in facts)
+            result = observe(issued.step, new_result(source_call_id=issued.call.tool_call_id))
+        issued.result = result
+    extra: Json = {}
+    if span.status != "unset":
+        extra[slots.STATUS] = span.status
+    if span.error_type:
+        extra[slots.ERROR_TYPE] = span.error_type
+    if start := span.start_time:
+        extra[slots.START_TIMESTAMP] = start.timestamp()
+    if end := span.end_time:
+        extra[slots.END_TIMESTAMP] = end.timestamp()
+    if slots.RESULT_EXTRA in facts:
+        extra = merge_carried(extra, facts, slots.RESULT_EXTRA, losses)
+    result.__dict__["extra"] = (extra | result.extra if result.extra else extra) or None
+    if slots.ADDITIONAL_RESULTS in facts:
+        _add_further_results(facts, issued, result, losses)
+
+
+def _add_further_results(facts: Facts, issued: Issued, first: AtifObservationResult, losses: Losses) -> None:
+    try:
+        stored = carried(facts, slots.ADDITIONAL_RESULTS, list, losses) or []
+        further = [AtifObservationResult.model_validate(raw) for raw in stored]
+    except ValidationError:
+        losses.add(Loss.VALUE_INVALID)
+        return
+    results = issued.step.observation.results if issued.step.observation else []
+    results[:] = [each for each in results if each is first or each.source_call_id != first.source_call_id]
+    for result in further:
+        result.__dict__.update(source_call_id=first.source_call_id, subagent_trajectory_ref=None)
+        results.append(result)

@@ -1,0 +1,45 @@
+"""The `spanloom` command. It imports only what the chosen subcommand needs, and `--help` needs nothing."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from spanloom_beam.errors import UsageError
+from spanloom_beam.terminal import plain
+
+COMMANDS = ("convert", "show", "report", "calibrate", "validate", "schema")
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="spanloom", description="Turn LLM-agent traces into datasets.")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        command = import_module(f"spanloom_beam.cli.commands.{name}")
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
+        subparser.set_defaults(run=command.run)
+        command.add_arguments(subparser)
+    split = argv.index("--") if "--" in argv and argv[0] == "convert" else len(argv)
+    if argv and argv[0] in COMMANDS and "--" not in argv[:split]:  # Inputs may stand on both sides of a flag.
+        arguments = subparsers.choices[argv[0]].parse_intermixed_args(argv[1:split])
+    else:
+        arguments = parser.parse_args(argv[:split])
+    arguments.beam_options = argv[split + 1 :]
+    try:
+        return int(arguments.run(arguments))
+    except UsageError as error:
+        print(f"spanloom: {plain(str(error))}", file=sys.stderr)
+        return 2
+
+
+def run() -> NoReturn:
+    """Exit without the interpreter's teardown, which is slow after Beam and waits for the threads of a failed run."""
+    try:
+        code = main()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        code = 141
+    sys.stderr.flush()
+    os._exit(code)

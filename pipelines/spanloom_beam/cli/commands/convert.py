@@ -1,0 +1,123 @@
+"""Convert span dumps, or files in another format, into sharded datasets."""
+
+import argparse
+import gc
+import signal
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+from spanloom_beam.errors import Interrupted, RunFailed
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_FILTERS = ("agents", "models", "statuses", "kinds", "trace_ids", "sample", "without_tags")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+_MANY: dict[str, Any] = {"type": _names, "action": "extend"}
+_SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Options after -- go to Beam. Exit codes: 0 published; 1 failed, nothing published; "
+        "2 wrong call, no input, or DIR already holds a run; 3 published, but a gate failed."
+    )
+    add = parser.add_argument
+    add("--out", metavar="DIR", help="where to publish")
+    formats = "any of chat (default), responses, atif, otel, openai-sft, trl, parquet, atif-files"
+    add("--to", **_MANY, metavar="FORMATS", help=formats)
+    add("--runner", help="direct (default), flink or dataflow")
+    add("--compress", metavar="gzip|zstd")
+    add("--shard-mb", type=float, metavar="MB", help="the size of a shard (default 100)")
+    add("--overwrite", action="store_true", default=None, help="replace a finished run in DIR")
+    add("--attribute", dest="attributes", **_MANY, metavar="NAME", help="a span attribute to copy onto rows")
+    add("--reasoning", **_SWITCH, help="keep the model's reasoning in trl rows")
+    add("--redact", **_SWITCH, help="replace API keys, tokens, emails and card numbers in all that is written")
+    add("--redact-pattern", dest="redact_patterns", action="append", metavar="REGEX", help="and this too (RE2 syntax)")
+    add_input_arguments(parser)
+    add = parser.add_argument_group("tags").add_argument
+    add("--tags", **_SWITCH, help="put the trajectory tags on rows and in the manifest; the next three imply it")
+    add("--thresholds", metavar="FILE", help="from spanloom calibrate")
+    add("--with-tag", dest="with_tags", **_MANY, metavar="TAGS", help="keep traces on which one of these fired")
+    add("--without-tag", dest="without_tags", **_MANY, metavar="TAGS", help="drop traces on which one of these fired")
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="*", metavar="INPUT", help="a file, folder, glob, or s3:// or gs:// URL")
+    add("--from", metavar="FORMAT", help="spans (default), atif, chat or responses")
+    add("--config", metavar="FILE", help="TOML options, which flags override")
+    add("--workers", type=int, metavar="N", help="default: every core, when the input repays it")
+    add = parser.add_argument_group("choosing traces").add_argument
+    add("--since", metavar="TIME", help="keep traces whose first span starts at or after TIME (UTC unless stated)")
+    add("--until", metavar="TIME", help="and before TIME")
+    add("--date", metavar="DAY", help="YYYY-MM-DD, today or yesterday: fills {date} in paths, and sets the window")
+    add("--agent", dest="agents", action="append", metavar="NAME")
+    add("--model", dest="models", action="append", metavar="NAME")
+    add("--status", dest="statuses", **_MANY, metavar="ok,incomplete,failed")
+    add("--kind", dest="kinds", **_MANY, metavar="main,subagent,side")
+    add("--trace", dest="trace_ids", action="append", metavar="ID")
+    add("--rejected-in", metavar="DIR", help="only the traces that the run in DIR rejected, to replay them")
+    add("--sample", type=float, metavar="SHARE", help="a share from 0 to 1, the same traces on every run")
+
+
+def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    from spanloom_beam import storage
+    from spanloom_beam.config import load_config
+    from spanloom_beam.inspect.runs import rejected_trace_ids
+
+    flags = {name: value for name, value in vars(arguments).items() if value not in (None, [])}
+    if folder := flags.get("rejected_in"):
+        storage.configure(load_config(arguments.config, {"beam_options": arguments.beam_options}).beam_options)
+        flags["trace_ids"] = flags.get("trace_ids", []) + rejected_trace_ids(folder)
+    flags["filter"] = {name: flags.pop(name) for name in _FILTERS if name in flags}
+    if "with_tags" in flags:
+        flags["filter"]["tags"] = flags.pop("with_tags")
+    if flags.pop("reasoning", None):
+        flags["trl"] = {"reasoning": True}
+    return {name: value for name, value in flags.items() if name not in ("run", "config", "rejected_in")}
+
+
+def _handle_signals(handler: Any) -> nullcontext[None]:
+    for number in _SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Under nohup it stays ignored.
+            signal.signal(number, handler)
+    return nullcontext()
+
+
+def _interrupt(number: int, _: object) -> None:
+    _handle_signals(signal.SIG_IGN)
+    raise Interrupted(f"stopped by {signal.Signals(number).name}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    gc.set_threshold(200_000, 20, 100)  # Importing Beam alone would set off hundreds of collections.
+    from loguru import logger
+
+    from spanloom_beam import progress
+    from spanloom_beam.cli.summary import summary
+    from spanloom_beam.config import load_config
+    from spanloom_beam.job import run_job
+
+    progress.log_to_stderr()
+    try:
+        _handle_signals(_interrupt)
+        config = load_config(arguments.config, flags_of(arguments))
+        manifest = run_job(config, committing=lambda: _handle_signals(signal.SIG_IGN))
+    except (Interrupted, RunFailed, OSError, MemoryError, RuntimeError) as error:
+        # Beam appends the name of the step to the message, and raises some errors again as RuntimeError.
+        cause = str(error).partition(" [while running")[0] or type(error).__name__
+        logger.error("failed, and nothing was published", cause=cause)
+        return 1
+    if manifest is None:
+        print("The Dataflow job was built, and was not run from here.")
+        return 0
+    logger.info("published", **manifest["counts"])
+    for gate in manifest["failed_gates"] if not sys.stderr.isatty() else ():
+        logger.error("gate failed", **gate)
+    print(summary(manifest, config))
+    return 3 if manifest["failed_gates"] else 0

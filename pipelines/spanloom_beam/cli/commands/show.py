@@ -1,0 +1,40 @@
+"""Print one trace: its conversations, what each span was taken for, and its losses."""
+
+import argparse
+import os
+import sys
+
+from spanloom_beam.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit codes: 0 shown, also for a rejected trace; 2 wrong call, or no such trace."
+    add = parser.add_argument
+    add("trace_id", metavar="TRACE_ID")
+    add("paths", nargs="+", metavar="PATH", help="a run's folder; or a dump: a file, folder, glob or URL")
+    add("--full", action="store_true", help="do not shorten long texts")
+    add("--format", choices=["chat", "responses", "atif", "otel"], help="the rows to show (default: the fullest)")
+    add("--from", dest="source", default="spans", choices=["spans", "atif", "chat", "responses"], help="a dump's kind")
+    add("--no-inputs", action="store_true", help="for a run: do not search its inputs for the span tree")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from spanloom.spans.values import as_name
+    from spanloom_beam.config import Config
+    from spanloom_beam.inspect import runs
+    from spanloom_beam.inspect.showing.layout import Layout
+    from spanloom_beam.inspect.showing.story import from_dump, from_run
+
+    trace_id, paths, only = as_name(arguments.trace_id), arguments.paths, arguments.format
+    if trace_id is None:
+        raise UsageError("TRACE_ID is empty")
+    folder, part = runs.run_around(paths[0]) if len(paths) == 1 else (None, None)
+    if folder:
+        only = only or (part if part in runs.FACT_READERS else None)
+        story = from_run(trace_id, folder, only=only, read_inputs=not arguments.no_inputs)
+    else:
+        story = from_dump(trace_id, Config.model_validate({"inputs": paths, "from": arguments.source}), only=only)
+    layout = Layout(full=arguments.full, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n".join(layout.lines(story)).encode(encoding, "backslashreplace").decode(encoding))
+    return 0

@@ -1,0 +1,36 @@
+"""The few lines that end a run: content losses first."""
+
+from spanloom.jsonio import Json
+from spanloom.losses import Loss, Severity
+from spanloom_beam.config import Config
+from spanloom_beam.read.inputs import dated
+from spanloom_beam.storage.manifest import worst_losses
+from spanloom_beam.terminal import plain
+
+
+def _listing(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items(), key=lambda pair: -pair[1]))
+
+
+def summary(manifest: Json, config: Config) -> str:
+    counts, losses = manifest["counts"], worst_losses(manifest, manifest["losses"])
+    lines = []
+    for severity, label in zip(Severity, ("Content lost", "Metadata lost", "Repaired"), strict=True):
+        worst = {code: count for code, count in losses.items() if Loss(code).severity is severity}
+        if worst or severity is Severity.CONTENT:
+            lines.append((label, _listing(worst) or "none"))
+    if manifest["rejected"]:
+        lines.append(("Rejected", f"{_listing(manifest['rejected'])} (see rejected/)"))
+    for name, reasons in manifest["excluded"].items():
+        lines.append(("Left out", f"of {name}: {_listing(reasons)} (see excluded/)"))
+    if "tags" in manifest:
+        fired = {tag: verdicts["fired"] for tag, verdicts in manifest["tags"].items() if verdicts["fired"]}
+        lines.append(("Tags fired", _listing(fired) or "none"))
+    outcomes = ", ".join(f"{counts[f'traces_{name}']:,} {name}" for name in ("converted", "rejected", "filtered"))
+    skipped = f"; {counts['files_skipped']:,} other file(s) skipped" if counts["files_skipped"] else ""
+    lines.append(
+        ("Traces", f"{outcomes}, from {counts['spans_read']:,} records in {counts['files_read']:,} file(s){skipped}")
+    )
+    lines.append(("Rows", f"{_listing(manifest['rows']) or 'none'}, in {plain(dated(config.out, config.date))}"))
+    lines += [("GATE FAILED", f"{gate['detail']} (gates.{gate['gate']})") for gate in manifest["failed_gates"]]
+    return "\n".join(f"{label + ':':<15}{text}" for label, text in lines)

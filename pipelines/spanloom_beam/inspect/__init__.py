@@ -1,0 +1,1 @@
+"""Looking at traces and finished runs: `show`, `report`, `calibrate` and `dataset_args`."""

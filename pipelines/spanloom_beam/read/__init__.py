@@ -1,0 +1,1 @@
+"""The first stage: from the inputs that a user names to records, each with its trace id."""

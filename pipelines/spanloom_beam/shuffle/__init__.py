@@ -1,0 +1,1 @@
+"""The second stage: bring the records of each trace together."""

@@ -1,0 +1,218 @@
+"""Files, local or in an object store, behind one small interface.
+
+Local paths go straight to the operating system, so that a local worker never has to import Beam. Either way a
+failure is an `OSError`.
+"""
+
+import errno
+import os
+import re
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import IO, NamedTuple
+
+from spanloom_beam.errors import UsageError
+from spanloom_beam.storage import stores
+
+_URL = re.compile(r"([a-z][a-z0-9+.-]*)://")
+_EXTRAS = {"s3": ("aws", "boto3"), "gs": ("gcp", "google.cloud.storage")}
+_beam_options: tuple[str, ...] = ()
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+    version: int | None
+    """Changes when the content does. None for a pipe, which can be read only once."""
+
+
+def is_url(path: str) -> bool:
+    return bool(_URL.match(path))
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join([folder.rstrip("/"), *names])
+
+
+def resolved(path: str) -> str:
+    """One spelling for each place."""
+    return path.rstrip("/") if is_url(path) else os.path.realpath(path)
+
+
+def check_supported(path: str) -> None:
+    if not (match := _URL.match(path)):
+        return
+    if match[1] not in _EXTRAS:
+        raise UsageError(f"{path}: only local paths, s3:// and gs:// are supported")
+    if not re.fullmatch(r"[\w.-]+", path[match.end() :].partition("/")[0]):
+        raise UsageError(f"{path}: a bucket must be named in full after {match[0]}")
+    require_extra(match[1], f"{path}: {match[0]}")
+
+
+def require_extra(scheme: str, what: str) -> None:
+    from importlib.util import find_spec
+
+    extra, module = _EXTRAS[scheme]
+    with suppress(ModuleNotFoundError):
+        if find_spec(module):
+            return
+    raise UsageError(f"{what} needs the spanloom[{extra}] extra")
+
+
+def is_about(error: OSError, path: str) -> bool:
+    """Whether an error is this file's own fault, and not that of the machine or the network, which fails the run."""
+    return error.filename == path and error.errno in (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ELOOP)
+
+
+def configure(beam_options: list[str]) -> None:
+    """Set this process's endpoints and credentials for object stores."""
+    global _beam_options
+    _beam_options = tuple(beam_options)
+
+
+def _locate(url: str) -> tuple[stores.Store, str, str]:
+    return stores.locate(url, _beam_options)
+
+
+def _listed(prefix: str) -> Iterator[File]:
+    store, bucket, start = _locate(prefix)
+    for entry in store.list(bucket, start):
+        yield File(prefix + entry.key[len(start) :], entry.size, entry.version)
+
+
+def local_file(path: str) -> File:
+    status = os.stat(path)
+    return File(path, status.st_size, status.st_mtime_ns if stat.S_ISREG(status.st_mode) else None)
+
+
+def walk(folder: str) -> Iterator[File]:
+    """The files at any depth. What cannot be examined is listed too, so that reading it reports why."""
+    if is_url(folder):
+        yield from (file for file in _listed(join(folder, "")) if not file.path.endswith("/"))
+        return
+    visited = set()
+    unreadable: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=unreadable.append, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders.sort()
+        for name in names:
+            try:
+                file = local_file(os.path.join(parent, name))
+            except OSError:
+                file = File(os.path.join(parent, name), 0, 0)
+            if file.version is not None:
+                yield file
+    yield from (File(error.filename, 0, 0) for error in unreadable if not isinstance(error, FileNotFoundError))
+
+
+def find(path: str) -> File | None:
+    """The file at exactly this path, if there is one."""
+    if not is_url(path):
+        return local_file(path) if os.path.exists(path) and not os.path.isdir(path) else None
+    store, bucket, key = _locate(path)
+    entry = store.stat(bucket, key) if key and not key.endswith("/") else None
+    return File(path, entry.size, entry.version) if entry else None
+
+
+def open_file(path: str) -> IO[bytes]:
+    return stores.open_object(*_locate(path)) if is_url(path) else open(path, "rb")
+
+
+def read(path: str) -> bytes:
+    with open_file(path) as stream:
+        return stream.read()
+
+
+def create(path: str) -> IO[bytes]:
+    """Open a new file. Locally its folder is made if need be, but no folder above that."""
+    if is_url(path):
+        return tempfile.TemporaryFile()  # Nothing reaches the store before `finish`.
+    with suppress(FileExistsError):
+        os.mkdir(os.path.dirname(path))
+    return open(path, "wb")
+
+
+def finish(stream: IO[bytes], path: str) -> None:
+    """Close a file made by `create`, so that it survives a power cut."""
+    with stream:
+        stream.flush()
+        if is_url(path):
+            store, bucket, key = _locate(path)
+            stream.seek(0)
+            store.put(bucket, key, stream)
+        else:
+            os.fsync(stream.fileno())
+
+
+def write(path: str, data: bytes) -> None:
+    stream = create(path)
+    stream.write(data)
+    finish(stream, path)
+
+
+def _keys(urls: list[str]) -> list[str]:
+    return [_locate(url)[2] for url in urls]
+
+
+def move(sources: list[str], targets: list[str]) -> None:
+    """Each target appears whole or not at all. An object store copies, within a bucket, and keeps the sources."""
+    if sources and is_url(sources[0]):
+        store, bucket, _ = _locate(sources[0])
+        stores.for_each(partial(store.copy, bucket), _keys(sources), _keys(targets))
+        return
+    folders = {os.path.dirname(target) for target in targets}
+    for folder in folders:
+        os.makedirs(folder, exist_ok=True)
+    for source, target in zip(sources, targets, strict=True):
+        os.replace(source, target)
+    for folder in folders:
+        with opened_folder(folder) as descriptor:
+            os.fsync(descriptor)
+
+
+@contextmanager
+def opened_folder(folder: str) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def delete(paths: list[str]) -> None:
+    """Remove the files that exist, and any local folder that this empties."""
+    if paths and is_url(paths[0]):
+        store, bucket, _ = _locate(paths[0])
+        stores.for_each(partial(store.delete, bucket), _keys(paths))
+        return
+    for path in paths:
+        with suppress(FileNotFoundError):
+            os.remove(path)
+    for folder in {os.path.dirname(path) for path in paths}:
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+def delete_folder(folder: str) -> None:
+    if is_url(folder):
+        delete([file.path for file in walk(folder)])
+        return
+    for _ in range(3):  # A worker that is being stopped may still add a file.
+        shutil.rmtree(folder, ignore_errors=True)
+        if not os.path.exists(folder):
+            return
+
+
+def folders_in(folder: str, prefix: str) -> list[str]:
+    """The folders directly in `folder` whose names start with `prefix`."""
+    if is_url(folder):
+        start = join(folder, prefix)
+        return sorted({start + file.path[len(start) :].partition("/")[0] for file in _listed(start)})
+    return sorted(join(folder, name) for name in os.listdir(folder) if name.startswith(prefix))

@@ -1,0 +1,1 @@
+"""The last stage: lines into shards, and shards into a published run."""

@@ -1,0 +1,207 @@
+"""A run's hold on its output folder, from the first scratch file to the manifest that commits it.
+
+Everything is made under a work folder. To publish, the run notes in a journal there which files it is about to add
+and which it replaces, moves its own into place, and writes the manifest. Then, or when the next run finds the work
+folder, `_sweep` deletes whichever files of the journal the manifest does not list: the new ones if the run stopped
+short of committing, the old ones if it got that far.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import secrets
+import tempfile
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from glob import glob
+from importlib.metadata import version
+from typing import Any
+
+import orjson
+from loguru import logger
+
+from spanloom import jsonio
+from spanloom.ids import make_id
+from spanloom.jsonio import Json
+from spanloom_beam import storage
+from spanloom_beam.config import Config
+from spanloom_beam.errors import RunFailed, UsageError
+from spanloom_beam.read.inputs import dated
+from spanloom_beam.storage import manifest
+from spanloom_beam.write.gates import failed_gates
+
+RESULT = "result.json"
+_JOURNAL = "journal.json"
+_LEASE = "lease"
+
+
+class Run:
+    """A context manager. Leaving it without `publish` leaves the folder as it was found.
+
+    Raises:
+        UsageError: The folder holds a finished run and `overwrite` is off, or another run is writing to it.
+    """
+
+    def __init__(self, config: Config) -> None:
+        if not config.out:
+            raise UsageError("name the output folder with --out")
+        self.config = config
+        out = dated(config.out, config.date)
+        storage.check_supported(out)
+        self.out = storage.resolved(out)
+        if self.out != self.out.encode(errors="replace").decode():
+            raise UsageError(f"the path of the output folder is not UTF-8: {self.out!a}")
+        self.work = storage.join(self.out, manifest.WORK_PREFIX + secrets.token_hex(8))
+        self.scratch: str | None = None
+        """A private local folder on the direct runner; None on the others, whose workers share no disk."""
+        self.detached = False
+        """Set it when this process will not see the job end. `WriteRows` then publishes, and the work folder stays."""
+        self._held = ExitStack()
+        storage.configure(config.beam_options)
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_held": ExitStack()}
+
+    def __enter__(self) -> Run:
+        with ExitStack() as held:
+            if not storage.is_url(self.out):
+                self._lock(held)
+            self._earlier = self._read_manifest()
+            if not storage.is_url(self.out):
+                _sweep(self.out)
+            if self._earlier and not self.config.overwrite:
+                raise UsageError(f"{self.out} holds a finished run; pass --overwrite to replace it")
+            if not storage.is_url(self.out):
+                _warn_of_strays(self.out, self._earlier)
+                # A cluster's workers may run as another user.
+                os.mkdir(self.work, 0o700 if self.config.runner == "direct" else 0o777)
+            held.push(self._clean_up)
+            storage.write(storage.join(self.work, _LEASE), b"")
+            if storage.is_url(self.out):  # After the lease, so that of two runs that start together one sees the other.
+                _sweep(self.out, but=self.work)
+            if self.config.runner == "direct":
+                self.scratch = self._local_scratch(held) if storage.is_url(self.out) else self.work
+            self._held = held.pop_all()
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._held.__exit__(*failure)
+
+    def _lock(self, held: ExitStack) -> None:
+        """The lock is on the folder itself and ends with the process, so no crash can leave it behind."""
+        made = not os.path.exists(self.out)
+        try:
+            os.makedirs(self.out, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            raise UsageError(f"{self.out} is not a folder") from None
+        try:
+            fcntl.flock(held.enter_context(storage.opened_folder(self.out)), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another run is writing to {self.out}") from None
+        if made:
+            held.callback(_remove_if_empty, self.out)
+
+    def _local_scratch(self, held: ExitStack) -> str:
+        prefix = f"spanloom-{make_id(os.getuid(), self.out, length=12)}-"
+        for stale in storage.folders_in(tempfile.gettempdir(), prefix):
+            storage.delete_folder(stale)
+        return held.enter_context(tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True))
+
+    def _read_manifest(self) -> Json | None:
+        try:
+            return manifest.read_manifest(self.out)
+        except ValueError as error:
+            raise UsageError(f"{error}; choose another folder") from None
+
+    def _clean_up(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self.detached and not failure:
+            return
+        try:
+            _clear(self.out, self.work)
+        except OSError as error:  # It must hide neither the run's own failure, nor that the run was published.
+            logger.warning("the work folder is left for the next run to clear", cause=str(error))
+
+    def publish_from_worker(self) -> None:
+        """End a detached run. The step that calls this may run twice.
+
+        Raises:
+            RunFailed: A gate failed, which only the job's state can tell anyone.
+        """
+        storage.configure(self.config.beam_options)
+        document = self._read_manifest()
+        if not document or document == self._earlier or document["files"] != self._result()["files"]:
+            document = self.publish()
+        _clear(self.out, self.work)
+        if failed := [gate["gate"] for gate in document["failed_gates"]]:
+            raise RunFailed(f"published, but a gate failed: {', '.join(failed)}")
+
+    def _result(self) -> Json:
+        return dict(jsonio.decode(storage.read(storage.join(self.work, RESULT))))
+
+    def publish(self) -> Json:
+        """Commit what `WriteRows` wrote, and return the manifest."""
+        self._check_lease()
+        result = self._result()
+        document: Json = {
+            "format_version": manifest.FORMAT_VERSION,
+            "spanloom_version": version("spanloom"),
+            "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "options": self.config.recorded(),
+            "counts": result["counts"],
+            "rejected": {},
+            "rows": {},
+            "rows_with_content_loss": {},
+        } | result
+        document["losses"] = {name: {} for name in self.config.to} | result.get("losses", {})
+        document["failed_gates"] = failed_gates(document, self.config.gates)
+        added = manifest.listed_files(document)
+        staged = storage.join(self.work, manifest.NAME)
+        storage.write(staged, orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+        storage.write(storage.join(self.work, _JOURNAL), jsonio.dumps(added + manifest.listed_files(self._earlier)))
+        storage.move(
+            [storage.join(self.work, path) for path in added], [storage.join(self.out, path) for path in added]
+        )
+        self._check_lease()
+        storage.move([staged], [storage.join(self.out, manifest.NAME)])
+        return document
+
+    def _check_lease(self) -> None:
+        """Object stores have no lock. There a later run takes the folder over, and the earlier one finds out here."""
+        if storage.find(storage.join(self.work, _LEASE)) is None or self._read_manifest() != self._earlier:
+            raise RunFailed(f"another run has taken over {self.out}")
+
+
+def _remove_if_empty(folder: str) -> None:
+    with suppress(OSError):
+        os.rmdir(folder)
+
+
+def _warn_of_strays(out: str, earlier: Json | None) -> None:
+    """Shards whose manifest someone removed are never deleted, and a reader that globs would see their rows twice."""
+    listed = set(manifest.listed_files(earlier))
+    paths = (path for folder in manifest.FOLDERS for path in glob(f"{folder}/*", root_dir=out))
+    if strays := [path for path in paths if path not in listed and manifest.FILE_NAME.search(path)]:
+        logger.warning("the output folder holds shards that no manifest lists, and they will stay", files=len(strays))
+
+
+def _sweep(out: str, *, but: str = "") -> None:
+    for work in storage.folders_in(out, manifest.WORK_PREFIX):
+        if work != but and manifest.WORK_FOLDER.fullmatch(work.rpartition("/")[2]):
+            _clear(out, work)
+
+
+def _clear(out: str, work: str) -> None:
+    # Without these, a run that is still alive can no longer commit, so the manifest that is read next is final.
+    for name in (_LEASE, manifest.NAME):
+        if storage.find(path := storage.join(work, name)):
+            storage.delete([path])
+    journal = storage.join(work, _JOURNAL)
+    if storage.find(journal):
+        try:
+            touched = jsonio.decode(storage.read(journal))
+        except jsonio.DECODE_ERRORS:  # The run stopped while writing it, before any file was moved.
+            touched = []
+        kept = set(manifest.listed_files(manifest.read_manifest(out)))
+        storage.delete([storage.join(out, path) for path in touched if path not in kept and manifest.is_own_file(path)])
+    storage.delete_folder(work)
