@@ -1,4 +1,4 @@
-"""ATIF, the Agent Trajectory Interchange Format: the hub that every conversion passes through."""
+"""The models of ATIF (Agent Trajectory Interchange Format), which records a run as numbered steps."""
 
 from __future__ import annotations
 
@@ -162,10 +162,10 @@ class AtifStep(AtifModel):
 
 
 class AtifTrajectory(Document, AtifModel):
-    """An agent run as an ATIF-v1.7 or v1.8 trajectory.
+    """One ATIF document: the agent, its steps in order, and the trajectories of its subagents.
 
-    Read a document with `from_json`: `model_validate_json` checks neither that the version is given nor that it
-    allows audio. An embedded trajectory has `losses` of its own.
+    Versions 1.7 and 1.8 are supported. Prefer `from_json` to pydantic's `model_validate_json`, which accepts a
+    missing version and audio in version 1.7. Each embedded trajectory has its own `losses`.
     """
 
     schema_version: Literal["ATIF-v1.7", "ATIF-v1.8"] = "ATIF-v1.7"
@@ -191,11 +191,11 @@ class AtifTrajectory(Document, AtifModel):
 
     @classmethod
     def from_json(cls, document: str | bytes | dict[str, Any]) -> Self:
-        """Read an ATIF-v1.7 or v1.8 document strictly. `spanloom.read_atif` reads other and damaged ones.
+        """Parse a valid document of version 1.7 or 1.8. For older or damaged ones, use `spanloom.read_atif`.
 
         Raises:
-            ValueError: It is not a JSON object, has no or another `schema_version`, breaks the format's rules, or
-                holds audio under v1.7.
+            ValueError: The input is some other JSON value, its `schema_version` is missing or unsupported, it
+                breaks a rule of the format, or it uses audio in version 1.7.
         """
         losses = Losses()
         try:
@@ -252,7 +252,7 @@ class AtifTrajectory(Document, AtifModel):
         return self._stamped(version).model_dump(mode="json", exclude_none=True)
 
     def to_json(self, *, version: Version | None = None, indent: int | None = None) -> str:
-        """Serialise. The version is the trajectory's own, or 1.8 when it holds audio, unless one is forced."""
+        """Write JSON. Unless `version` is given, `schema_version` is kept, or raised to 1.8 if there is audio."""
         return self._stamped(version).model_dump_json(exclude_none=True, indent=indent)
 
     def to_responses(self) -> ResponsesConversation:
@@ -265,7 +265,7 @@ class AtifTrajectory(Document, AtifModel):
         )
 
     def to_chat(self) -> ChatConversation:
-        """Convert through Responses, losing what both legs lose."""
+        """Convert to chat by way of Responses. The losses of both conversions apply."""
         return self._logged(edges.atif_to_responses.count_subagents(self, edges.responses_to_chat.atif_to_chat(self)))
 
     def to_otel(self) -> OtelTrace:

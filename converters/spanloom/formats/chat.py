@@ -173,11 +173,11 @@ class ChatConversation(Document):
     def to_atif(
         self, *, agent_name: str = "unknown", agent_version: str = "unknown", session_id: str | None = None
     ) -> AtifTrajectory:
-        """Convert through Responses, losing what both legs lose. `session_id` defaults to a hash of the messages."""
+        """Convert to ATIF by way of Responses. Without a `session_id`, one is derived from the messages."""
         return self.to_responses().to_atif(agent_name=agent_name, agent_version=agent_version, session_id=session_id)
 
     def to_otel(self, *, agent_name: str = "unknown", agent_version: str = "unknown") -> OtelTrace:
-        """Convert through Responses and ATIF. Chat has no times, usage or model names, so the spans have none."""
+        """Convert to a trace by way of ATIF. Its spans are untimed and name no model or token counts."""
         return self.to_atif(agent_name=agent_name, agent_version=agent_version).to_otel()
 
 

@@ -156,7 +156,7 @@ def time_order(span: OtelSpan) -> tuple[datetime, str]:
 
 
 class OtelTrace(Document):
-    """The spans of one trace: a forest when parents are missing. Spans may leave their trace id empty."""
+    """The spans that share a trace id (or leave it empty). There can be several roots if spans were lost."""
 
     __slots__ = ("_children",)
     model_config = ConfigDict(frozen=True)
@@ -191,7 +191,7 @@ class OtelTrace(Document):
         return ""
 
     def roots(self) -> list[OtelSpan]:
-        """Spans with no parent, or whose parent is not in this trace, in start-time order."""
+        """The top-level spans, earliest first. A span whose parent was not recorded counts as one."""
         return self.children(None)
 
     def children(self, span_id: str | None) -> list[OtelSpan]:
@@ -220,11 +220,11 @@ class OtelTrace(Document):
         return trajectory
 
     def to_responses(self, *, agent_name: str = "unknown", agent_version: str = "unknown") -> ResponsesConversation:
-        """Convert the main conversation through ATIF, losing what both legs lose."""
+        """Convert the main conversation by way of ATIF. The losses of both conversions apply."""
         return self.to_atif(agent_name=agent_name, agent_version=agent_version).to_responses()
 
     def to_chat(self) -> ChatConversation:
-        """Convert the main conversation through ATIF and Responses, losing what the three legs lose."""
+        """Convert the main conversation by way of ATIF and Responses. The losses of each conversion apply."""
         return self._logged(edges.otel_to_atif.otel_to_atif(self, needs="messages")).to_chat()
 
     def to_otlp(self) -> dict[str, Any]:

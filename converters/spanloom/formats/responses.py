@@ -1,4 +1,4 @@
-"""OpenResponses: a transcript of items, and one `Response` per model call."""
+"""The models of OpenResponses, which records a run as a list of items and each model call as a `Response`."""
 
 from __future__ import annotations
 
@@ -87,10 +87,10 @@ class Response(Model):
 
 
 class ResponsesConversation(Document):
-    """A run as Responses items and, optionally, the `Response` of each model call.
+    """A conversation in the OpenResponses format.
 
-    `items` is the transcript. A response adds only the model, usage, times and outcome of its call: its `output`
-    must match the output items of the transcript, in order, and is filled from them when it is left empty.
+    Everything that was said is in `items`. `responses` may add each call's model, usage, times and outcome. A
+    response's `output` must repeat, in order, the items that its call produced; left empty, it is filled in.
     """
 
     items: list[dict[str, Any]]
@@ -120,7 +120,7 @@ class ResponsesConversation(Document):
         return self
 
     def to_chat(self) -> ChatConversation:
-        """Render as chat messages.
+        """Convert to chat.
 
         Lost: reasoning, retried attempts, items that chat has no message for, and each call's model and usage.
         """
@@ -129,7 +129,7 @@ class ResponsesConversation(Document):
     def to_atif(
         self, *, agent_name: str = "unknown", agent_version: str = "unknown", session_id: str | None = None
     ) -> AtifTrajectory:
-        """Convert to an ATIF trajectory. `session_id` defaults to a hash of the items.
+        """Convert to ATIF. Without a `session_id`, one is derived from the items.
 
         Lost: encrypted reasoning, non-text assistant parts, files (as markers), and unknown item types.
         """
@@ -140,7 +140,7 @@ class ResponsesConversation(Document):
         )
 
     def to_otel(self, *, agent_name: str = "unknown", agent_version: str = "unknown") -> OtelTrace:
-        """Convert through ATIF, losing what both legs lose."""
+        """Convert to a trace by way of ATIF. The losses of both conversions apply."""
         return self.to_atif(agent_name=agent_name, agent_version=agent_version).to_otel()
 
 

@@ -1,6 +1,6 @@
 """The names of the free-form slots that carry what a format has no typed home for.
 
-The `evaluatorq.*` and `atif_*` names are evaluatorq's, so that files pass between the two tools.
+The `evaluatorq.*` and `atif_*` names match evaluatorq's, which lets either tool read the other's output.
 """
 
 # AtifTrajectory.extra
