@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from spanloom_beam.config import Config
     from spanloom_beam.inspect.loading import dataset_args
     from spanloom_beam.job import run_job
-    from spanloom_beam.metrics import counters
+    from spanloom_beam.monitoring.metrics import counters
     from spanloom_beam.runners import open_pipeline
     from spanloom_beam.shuffle.traces import RawTrace
     from spanloom_beam.transforms import ConvertTraces, GroupTraces, ReadSpans, Rows, Totals, WriteRows
@@ -18,7 +18,7 @@ __all__ = ["Batch", "Config", "ConvertTraces", "GroupTraces", "RawTrace", "ReadS
 __all__ += ["Rows", "Totals", "counters", "dataset_args", "open_pipeline"]
 
 _HOMES = {"Batch": "batches", "Config": "config", "run_job": "job", "Run": "write.publish"}
-_HOMES |= {"counters": "metrics", "dataset_args": "inspect.loading", "open_pipeline": "runners"}
+_HOMES |= {"counters": "monitoring.metrics", "dataset_args": "inspect.loading", "open_pipeline": "runners"}
 _HOMES |= {"RawTrace": "shuffle.traces"}
 
 

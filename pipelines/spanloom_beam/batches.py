@@ -12,7 +12,8 @@ from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom_beam.config import Config
-from spanloom_beam.shuffle.spool import Blob
+from spanloom_beam.shuffle.scratch import Payload
+from spanloom_beam.storage import Place
 from spanloom_beam.storage.compression import compress
 from spanloom_beam.storage.manifest import INDEXES, REJECTED
 
@@ -49,21 +50,12 @@ class Tally(dict[tuple[str, ...], int]):
         return tree
 
 
-class Place(NamedTuple):
-    """Where a record is. In an archive, `offset` counts inflated bytes."""
-
-    source: str
-    offset: int | None = None
-    length: int | None = None
-    line: int | None = None
-
-
 class Block(NamedTuple):
     """Whole lines for one output folder. Those that go to JSONL shards are compressed as the shards are."""
 
     folder: str
     """For Parquet, `parquet/<table>`."""
-    data: Blob
+    data: Payload
     rows: int
     index_data: bytes | None = None
     """As many lines for the folder's index, if it has one. They travel together so that they stay in step."""

@@ -22,21 +22,21 @@ from spanloom_beam.config import Config
 from spanloom_beam.outputs import Converted, write_trace
 from spanloom_beam.read import documents
 from spanloom_beam.selection import add_tags, in_window, select_rows, wants_id
-from spanloom_beam.shuffle.traces import Files, RawTrace, legible_id, parse_record
+from spanloom_beam.shuffle.traces import OpenFiles, RawTrace, legible_id, parse_record
 
 _Write = Callable[[Converted, Ledger], object]
 
 
 def convert(traces: list[RawTrace], config: Config, *, write: _Write = write_trace) -> Iterator[Batch]:
     ledger = Ledger(config)
-    with Files() as files:
+    with OpenFiles() as files:
         files.read_ahead(traces)
         for trace in traces:
             _account_for(trace, files, ledger, write)
     yield ledger.close()
 
 
-def _account_for(trace: RawTrace, files: Files, ledger: Ledger, write: _Write) -> None:
+def _account_for(trace: RawTrace, files: OpenFiles, ledger: Ledger, write: _Write) -> None:
     """A trace ends as exactly one of converted, filtered and rejected; its lines are kept only if all were made."""
     config, own = ledger.config, None
     try:
@@ -73,7 +73,7 @@ def _where(error: Exception) -> str:
     return f"{type(error).__name__} at {calls}"
 
 
-def read_records(trace: RawTrace, files: Files, ledger: Ledger) -> list[Json]:
+def read_records(trace: RawTrace, files: OpenFiles, ledger: Ledger) -> list[Json]:
     """The trace's distinct records. One that turns out to be unreadable is rejected by itself."""
     limits = ledger.config.limits
     if trace.size > limits.trace_mb * 1e6:
@@ -98,7 +98,7 @@ def read_records(trace: RawTrace, files: Files, ledger: Ledger) -> list[Json]:
         except Rejected as fault:
             ledger.tally.count("spans_read", -1)
             ledger.reject_record(fault, record.place, record.data, trace.trace_id)
-            record.share.lost.append(legible_id(record.data, "span_id") or "")
+            record.fragment.lost.append(legible_id(record.data, "span_id") or "")
     return parsed
 
 
@@ -116,7 +116,7 @@ def rows_in_window(trace: RawTrace, records: list[Json], ledger: Ledger) -> list
     if (config.since or config.until) and not in_window(_first_time(spans), config):
         return []
     trajectory = otel_to_atif(spans, needs="all" if config.redact or config.tags or config.to != ["chat"] else "row")
-    if lost := {span_id for share in trace.shares for span_id in share.lost}:
+    if lost := {span_id for fragment in trace.fragments for span_id in fragment.lost}:
         trajectory.losses.add(Loss.SPAN_UNREADABLE, len(lost - {span.span_id for span in spans.spans}))
     rows = rows_of(trajectory, trace.trace_id)
     if "openai-sft" in config.to or "trl" in config.to:

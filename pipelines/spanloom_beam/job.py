@@ -11,12 +11,12 @@ from loguru import logger
 from spanloom.jsonio import Json
 from spanloom_beam import (
     convert,  # noqa: F401 - Loaded once, before the workers fork.
-    progress,
 )
 from spanloom_beam.config import Config
-from spanloom_beam.read import scan
-from spanloom_beam.read.inputs import SPLIT_BYTES, Split, match_inputs, plan_reads, work_of
-from spanloom_beam.shuffle.pool import available_cores, local_workers, start_early
+from spanloom_beam.monitoring import progress
+from spanloom_beam.read.listing import TASK_BYTES, FileRange, json_bytes, match_inputs, plan_reads
+from spanloom_beam.read.records import key_records
+from spanloom_beam.runners.pool import available_cores, local_workers, start_early
 from spanloom_beam.write.publish import Run
 
 if TYPE_CHECKING:
@@ -62,11 +62,11 @@ def run_job(
     for path in absent:
         logger.warning("no input for a neighbouring day, so traces that cross midnight may be partial", path=path)
     workers = _worker_count(config, files) if config.runner == "direct" else 0
-    size = sum(split.size for split in files)
+    size = sum(part.size for part in files)
     with local_workers(workers), run:
         logger.info("started", files=len(files), bytes=size, runner=config.runner, workers=workers or config.workers)
-        if graph is build and all(split.file.version is not None for split in files):  # A pipe can be read only once.
-            start_early(scan.scan, ((task, config, run.scratch) for task in plan_reads(files)))
+        if graph is build and all(part.file.version is not None for part in files):  # A pipe can be read only once.
+            start_early(key_records, ((task, config, run.scratch) for task in plan_reads(files)))
         del files
         with progress.bars(size) if config.runner == "direct" else nullcontext():
             _execute(run, graph)
@@ -92,6 +92,6 @@ def _execute(run: Run, graph: Callable[[beam.Pipeline, Run], None]) -> None:
         graph(pipeline, run)
 
 
-def _worker_count(config: Config, files: list[Split]) -> int:
-    repaid = 2 * sum(map(work_of, files)) // SPLIT_BYTES
+def _worker_count(config: Config, files: list[FileRange]) -> int:
+    repaid = 2 * sum(map(json_bytes, files)) // TASK_BYTES
     return config.workers or max(min(available_cores(), repaid), 1)

@@ -17,16 +17,17 @@ from apache_beam.transforms.window import GlobalWindows
 from spanloom import jsonio
 from spanloom.errors import Rejected
 from spanloom.jsonio import Json
-from spanloom_beam import metrics, progress, storage
+from spanloom_beam import storage
 from spanloom_beam.batches import Batch, Ledger, Tally, is_jsonl
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
-from spanloom_beam.read.inputs import Split, bundle, match_inputs, plan_reads
-from spanloom_beam.read.scan import scan
-from spanloom_beam.shuffle.hot_traces import TrimHotTraces
-from spanloom_beam.shuffle.pool import Offload
-from spanloom_beam.shuffle.spool import fetch
-from spanloom_beam.shuffle.traces import Parcel, RawTrace, group_shares
+from spanloom_beam.monitoring import metrics, progress
+from spanloom_beam.read.listing import FileRange, group_into_tasks, match_inputs, plan_reads
+from spanloom_beam.read.records import key_records
+from spanloom_beam.runners.pool import Offload
+from spanloom_beam.shuffle.oversized import TrimOversizedTraces
+from spanloom_beam.shuffle.scratch import fetch
+from spanloom_beam.shuffle.traces import Keyed, RawTrace, assemble_traces
 from spanloom_beam.storage import compression, manifest
 from spanloom_beam.write.publish import RESULT, Run
 from spanloom_beam.write.shards import Shard, ShardWriter
@@ -36,7 +37,7 @@ _TASK_TRACES = 1000
 
 
 class Read(NamedTuple):
-    parcels: beam.PCollection[Parcel]
+    parcels: beam.PCollection[Keyed]
     """The records, keyed for `GroupTraces`."""
     notes: beam.PCollection[Batch]
     """The rejections and counts of reading. Pass them on with the converted batches."""
@@ -62,16 +63,16 @@ class ReadSpans(_Composite):
 
     def expand(self, start: beam.pvalue.PBegin) -> Read:
         config = _with_store_options(self._config, start.pipeline)
-        plan = bundle if self._scratch is None else plan_reads
+        plan = group_into_tasks if self._scratch is None else plan_reads
         tasks = start | "Start" >> beam.Impulse() | "List" >> beam.FlatMap(_list, config, os.getcwd(), plan)
         if self._scratch is None:  # Dividing a file means opening it, which is too slow for the one worker that lists.
             tasks |= "SpreadFiles" >> beam.Reshuffle()
             tasks |= "Divide" >> beam.FlatMap(_divide, config)
             tasks |= "SpreadRanges" >> beam.Reshuffle()
-        scanned = tasks | "Scan" >> beam.ParDo(_Scan(config, self._scratch)).with_outputs("notes", main="parcels")
+        scanned = tasks | "Scan" >> beam.ParDo(_KeyRecords(config, self._scratch)).with_outputs("notes", main="parcels")
         parcels, notes = scanned.parcels, scanned.notes
         parcels.element_type, notes.element_type = beam.typehints.KV[str, bytes], Batch
-        return Read(parcels if self._scratch else parcels | TrimHotTraces(config.limits.trace_mb * 1e6), notes)
+        return Read(parcels if self._scratch else parcels | TrimOversizedTraces(config.limits.trace_mb * 1e6), notes)
 
 
 @beam.typehints.with_output_types(RawTrace)
@@ -82,7 +83,7 @@ class GroupTraces(beam.PTransform):
         super().__init__()
         self._most_bytes = config.limits.trace_mb * 1e6
 
-    def expand(self, parcels: beam.PCollection[Parcel]) -> beam.PCollection[RawTrace]:
+    def expand(self, parcels: beam.PCollection[Keyed]) -> beam.PCollection[RawTrace]:
         return parcels | "Shuffle" >> beam.GroupByKey() | "Assemble" >> beam.FlatMap(_assemble, self._most_bytes)
 
 
@@ -158,8 +159,8 @@ def _with_store_options(config: Config, pipeline: beam.Pipeline) -> Config:
 
 
 def _list(
-    _: bytes, config: Config, folder: str, plan: Callable[[list[Split]], Iterator[list[Split]]]
-) -> Iterator[list[Split]]:
+    _: bytes, config: Config, folder: str, plan: Callable[[list[FileRange]], Iterator[list[FileRange]]]
+) -> Iterator[list[FileRange]]:
     """`folder` is where the job was started, which relative paths are relative to."""
     storage.configure(config.beam_options)
     if os.getcwd() != folder:
@@ -170,13 +171,13 @@ def _list(
     return plan(match_inputs(config)[0])
 
 
-def _divide(files: list[Split], config: Config) -> Iterator[list[Split]]:
+def _divide(files: list[FileRange], config: Config) -> Iterator[list[FileRange]]:
     storage.configure(config.beam_options)
     return plan_reads(files)
 
 
 def _assemble(group: tuple[str, Iterable[bytes]], most_bytes: float) -> Iterator[RawTrace]:
-    return group_shares(group[1], most_bytes=most_bytes)
+    return assemble_traces(group[1], most_bytes=most_bytes)
 
 
 def _rows(batch: Batch, folder: str) -> Iterator[Json]:
@@ -212,23 +213,23 @@ def _record(receipts: tuple[str, Iterable[Any]], config: Config, work: str, deta
     return path
 
 
-class _Scan(beam.DoFn):
+class _KeyRecords(beam.DoFn):
     def __init__(self, config: Config, scratch: str | None) -> None:
         self._config, self._scratch = config, scratch
 
     def start_bundle(self) -> None:
         storage.configure(self._config.beam_options)
-        self._offload = Offload(scan)
+        self._offload = Offload(key_records)
 
-    def process(self, splits: list[Split]) -> Iterator[Any]:
-        for output in self._offload.submit(splits, self._config, self._scratch):
+    def process(self, parts: list[FileRange]) -> Iterator[Any]:
+        for output in self._offload.submit(parts, self._config, self._scratch):
             yield self._routed(output, output)
 
     def finish_bundle(self) -> Iterator[Any]:
         for output in self._offload.drain():
             yield self._routed(output, GlobalWindows.windowed_value(output))
 
-    def _routed(self, output: Parcel | Batch, value: Any) -> Any:
+    def _routed(self, output: Keyed | Batch, value: Any) -> Any:
         if not isinstance(output, Batch):
             return value
         progress.advance("reading", output.progress, to_come=output.tally["counts", "spans_read"])
@@ -266,7 +267,9 @@ class _Convert(beam.DoFn):
 
     def _submit(self) -> Iterator[Batch]:
         traces, self._traces, self._size = self._traces, [], 0
-        progress.advance("converting", sum(len(share.places) for trace in traces for share in trace.shares) // 3)
+        progress.advance(
+            "converting", sum(len(fragment.places) for trace in traces for fragment in trace.fragments) // 3
+        )
         return self._offload.submit(traces, self._config)
 
     def _reported(self, batch: Batch) -> Batch:

@@ -14,9 +14,9 @@ from pathlib import Path
 from spanloom_beam import (
     Config,
     run_job,
-    runners,  # noqa: F401 - Imported once, not in every child.
     transforms,  # noqa: F401 - Imported once, not in every child.
 )
+from spanloom_beam.runners import direct  # noqa: F401 - Imported once, not in every child.
 
 OPERATIONS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir")
 

@@ -10,9 +10,9 @@ from apache_beam.testing.util import assert_that, equal_to
 from spanloom_beam import Config, ReadSpans, Run, open_pipeline, run_job, storage
 from spanloom_beam.errors import RunFailed, UsageError
 from spanloom_beam.job import build
-from spanloom_beam.read.inputs import match_inputs
-from spanloom_beam.read.scan import scan
-from spanloom_beam.storage import stores
+from spanloom_beam.read.listing import match_inputs
+from spanloom_beam.read.records import key_records
+from spanloom_beam.storage import cloud
 from tests.job import dumps
 from tests.services.conftest import FORMATS, KEY, SECRET
 from tests.services.servers import assert_same_run, download, upload
@@ -77,7 +77,7 @@ def test_names_globs_and_prefixes(bucket):
 
 @pytest.mark.parametrize("size", [0, 99, 100, 101, 300])
 def test_an_object_reads_like_a_file(bucket, monkeypatch, size):
-    monkeypatch.setattr(stores, "_WINDOW", 100)
+    monkeypatch.setattr(cloud, "_WINDOW", 100)
     data = bytes(number % 251 for number in range(size))
     put(bucket, "object", data)
     assert storage.read(f"{bucket.url}/in/object") == data
@@ -94,13 +94,13 @@ def test_an_object_that_changes_or_goes_after_the_listing_is_rejected(bucket):
     splits, _ = match_inputs(config)
     put(bucket, "changed.jsonl", dumps.trace("two"))
     storage.delete([f"{bucket.url}/in/gone.jsonl"])
-    *_, notes = scan(splits, config, None)
+    *_, notes = key_records(splits, config, None)
     assert notes.tally.nested()["rejected"] == {"file_changed": 1, "file_unreadable": 1}
 
 
 def test_requests_grow_with_files_and_not_with_spans(s3):
     counted = Counter()
-    events = stores.locate(s3.url, s3.options)[0]._client.meta.events
+    events = cloud.locate(s3.url, s3.options)[0]._client.meta.events
     events.register("before-call.s3", lambda model, **_: counted.update([model.name]), unique_id="count")
 
     def requests(name, *, files, traces):

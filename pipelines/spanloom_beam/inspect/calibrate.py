@@ -9,10 +9,10 @@ from spanloom_beam import storage
 from spanloom_beam.batches import Batch, Tally
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
-from spanloom_beam.read.inputs import match_inputs, plan_reads
-from spanloom_beam.read.scan import scan
-from spanloom_beam.shuffle.pool import Offload, available_cores, local_workers
-from spanloom_beam.shuffle.traces import group_shares
+from spanloom_beam.read.listing import match_inputs, plan_reads
+from spanloom_beam.read.records import key_records
+from spanloom_beam.runners.pool import Offload, available_cores, local_workers
+from spanloom_beam.shuffle.traces import assemble_traces
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ def calibrate(config: Config) -> tuple[Calibrator, Tally]:
     calibrator, tally, groups = Calibrator(), Tally(), dict[str, list[bytes]]()
     workers = config.workers or min(available_cores(), len(tasks))
     with tempfile.TemporaryDirectory(prefix="spanloom-") as scratch, local_workers(workers):
-        for output in _each(scan, tasks, config, scratch):
+        for output in _each(key_records, tasks, config, scratch):
             if isinstance(output, Batch):
                 tally.extend(output.tally)
             else:
@@ -45,6 +45,6 @@ def _each(work: Callable[..., Iterable[T]], tasks: Iterable[Any], *arguments: An
 
 def _measure(parcels: list[bytes], config: Config) -> Iterator[tuple[Calibrator, Tally]]:
     calibrator = Calibrator()
-    traces = list(group_shares(parcels, most_bytes=config.limits.trace_mb * 1e6))
+    traces = list(assemble_traces(parcels, most_bytes=config.limits.trace_mb * 1e6))
     (batch,) = convert(traces, config, write=lambda trace, _: calibrator.add(trace.rows[0].trajectory))
     yield calibrator, batch.tally

@@ -19,35 +19,35 @@ from spanloom.spans.reader import REPAIRS
 from spanloom.spans.values import as_name
 from spanloom_beam import storage
 from spanloom_beam.config import Source
-from spanloom_beam.read.inputs import Split
-from spanloom_beam.read.reading import BOM, Content
+from spanloom_beam.read.file_reader import BOM, FileReader
+from spanloom_beam.read.listing import FileRange
 
 _NEXT_DOCUMENT = re.compile(rb"\}\r?\n\{")
 _BARE_LIST = re.compile(rb'\s*\[\s*\{\s*"(role|content|type)"')
 _REQUIRED = {"atif": "steps", "chat": "messages", "responses": "items"}
 
 
-def is_other_file(content: Content, split: Split, source: Source) -> bool:
+def is_other_file(content: FileReader, part: FileRange, source: Source) -> bool:
     """Whether a file that was only found in a folder is not for us: notes and logs, or Harbor's results."""
-    if split.named:
+    if part.named:
         return False
     if source != "atif":
-        return not split.is_named_like_json and not content.starts_like_json()
+        return not part.is_named_like_json and not content.starts_like_json()
     if probe_atif(content.start):
         return False
-    hinted = "trajectory" in split.file.path.rpartition("/")[2] or (
+    hinted = "trajectory" in part.file.path.rpartition("/")[2] or (
         b'"steps"' in content.start and b"ATIF-v" in content.start
     )
-    return not (split.is_named_like_json and (hinted or content.fault))
+    return not (part.is_named_like_json and (hinted or content.fault))
 
 
-def is_one_document(content: Content, split: Split) -> bool:
+def is_one_document(content: FileReader, part: FileRange) -> bool:
     """Whether an ATIF file is a single document, which may be cut and may name other files, and not a list of them."""
-    is_list = ".jsonl" in split.file.path or ".ndjson" in split.file.path or _NEXT_DOCUMENT.search(content.start)
+    is_list = ".jsonl" in part.file.path or ".ndjson" in part.file.path or _NEXT_DOCUMENT.search(content.start)
     return not is_list and content.start.removeprefix(BOM).lstrip().startswith(b"{")
 
 
-def what_streams(content: Content, source: Source) -> Streams:
+def what_streams(content: FileReader, source: Source) -> Streams:
     """A top-level list of messages or items is one conversation, not a list of records."""
     if source == "spans":
         return "envelopes"
@@ -76,13 +76,13 @@ def trace_id_of(document: Json) -> str:
     return content_id(document)
 
 
-def read_trajectory_file(content: Content, split: Split) -> tuple[str, bytes, dict[str, str]]:
+def read_trajectory_file(content: FileReader, part: FileRange) -> tuple[str, bytes, dict[str, str]]:
     """A file with the files that it names folded in: its trace id, the document, and those files with their ids."""
     chunks, size = [], 0
     while size <= MAX_SIZE and (chunk := content.read()):
         chunks.append(chunk)
         size += len(chunk)
-    loaded = {split.file.path: b"".join(chunks)}
+    loaded = {part.file.path: b"".join(chunks)}
 
     def load(path: str) -> bytes:
         if path not in loaded:
@@ -92,8 +92,8 @@ def read_trajectory_file(content: Content, split: Split) -> tuple[str, bytes, di
             loaded[path] = storage.read(path)
         return loaded[path]
 
-    trajectory, absorbed = follow_atif(split.file.path, root=split.root or ".", load=load)
-    if Loss.DOCUMENT_CUT in trajectory.losses and (cut := parse_atif(loaded[split.file.path]).cut):
+    trajectory, absorbed = follow_atif(part.file.path, root=part.root or ".", load=load)
+    if Loss.DOCUMENT_CUT in trajectory.losses and (cut := parse_atif(loaded[part.file.path]).cut):
         detail = f"The document is cut at byte {cut.at}. What precedes the cut was read."
         content.fault = content.fault or Rejected(Reason.FILE_CUT, detail)
     for each in trajectory.walk():
@@ -102,22 +102,22 @@ def read_trajectory_file(content: Content, split: Split) -> tuple[str, bytes, di
             facts = extra[ROW_FACTS] if isinstance(extra.get(ROW_FACTS), dict) else {}
             each.losses.cover(Losses.from_entries(facts.get("losses") or []))
             each.extra = extra | {ROW_FACTS: facts | {"losses": each.losses.entries()}}
-    name = split.file.path.rpartition("/")[2].encode(errors="replace")
+    name = part.file.path.rpartition("/")[2].encode(errors="replace")
     may_cycle = any(name in loaded[path] for path in absorbed)
     taken = {
         storage.resolved(path): _file_id(loaded[path])
         for path in absorbed
-        if not (may_cycle and _outranks(path, split, load))
+        if not (may_cycle and _outranks(path, part, load))
     }
-    return _file_id(loaded[split.file.path]), trajectory.to_json().encode(), taken
+    return _file_id(loaded[part.file.path]), trajectory.to_json().encode(), taken
 
 
-def _outranks(path: str, split: Split, load: Callable[[str], bytes]) -> bool:
+def _outranks(path: str, part: FileRange, load: Callable[[str], bytes]) -> bool:
     """Of files that absorb one another, the one whose path sorts first stays a trace."""
-    own = storage.resolved(split.file.path)
+    own = storage.resolved(part.file.path)
     if storage.resolved(path) > own:
         return False
-    return own in map(storage.resolved, follow_atif(path, root=split.root or ".", load=load).absorbed)
+    return own in map(storage.resolved, follow_atif(path, root=part.root or ".", load=load).absorbed)
 
 
 def _file_id(data: bytes) -> str:

@@ -17,9 +17,10 @@ from apache_beam.runners.portability.job_server import StopOnExitJobServer
 from loguru import logger
 
 from spanloom import jsonio
-from spanloom_beam import metrics, storage
+from spanloom_beam import storage
 from spanloom_beam.config import Config
 from spanloom_beam.errors import RunFailed, UsageError
+from spanloom_beam.monitoring import metrics
 from spanloom_beam.runners.options import for_workers, parse, refuse_unknown
 from spanloom_beam.runners.remote import cause_of, new_pipeline, shipping_package
 

@@ -16,7 +16,6 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions, SetupOptions
 
 import spanloom
-import spanloom_beam
 from spanloom_beam.errors import UsageError
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: spanloom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -58,7 +57,7 @@ def write_wheel(folder: Path) -> Path:
     name = f"spanloom-{installed.version}"
     files = {
         path.relative_to(root.parent).as_posix(): path.read_bytes()
-        for root in (Path(package.__path__[0]) for package in (spanloom, spanloom_beam))
+        for root in (Path(spanloom.__path__[0]), Path(__file__).parents[1])
         for path in sorted(root.rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts
     }

@@ -18,13 +18,12 @@ from spanloom.formats.otel import OtelTrace
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.spans.reader import REPAIRS, read_trace
-from spanloom_beam.batches import Place
-from spanloom_beam.shuffle.spool import Extent, fetch
-from spanloom_beam.storage import File, resolved
+from spanloom_beam.shuffle.scratch import ScratchRef, fetch
+from spanloom_beam.storage import File, Place, resolved
 from spanloom_beam.storage.compression import pack, unpack
 
 
-class Share(msgspec.Struct, array_like=True):
+class Fragment(msgspec.Struct, array_like=True):
     """The records that one stretch of one file holds for a trace."""
 
     trace_id: str
@@ -33,7 +32,7 @@ class Share(msgspec.Struct, array_like=True):
     places: list[int]
     """The offset, length and line of each record, one after the other. An unknown line is 0."""
     size: int = 0
-    packed: bytes | Extent | None = None
+    packed: bytes | ScratchRef | None = None
     """The records, compressed together. None when they can be read from `file` again."""
     lost: list[str] = []
     """The span ids of records that name this trace but could not be read."""
@@ -50,55 +49,55 @@ def _file_at(path: bytes, size: int, version: int | None) -> File:
     return File(os.fsdecode(path), size, version)
 
 
-Parcel = tuple[str, bytes]
+Keyed = tuple[str, bytes]
 """What is shuffled: a key that only the trace id decides, and the encoded blob of an encoded list of shares."""
 
 encode = msgspec.msgpack.Encoder().encode
-_decode_blob = msgspec.msgpack.Decoder(bytes | Extent).decode
-_decode_shares = msgspec.msgpack.Decoder(list[Share]).decode
+_decode_blob = msgspec.msgpack.Decoder(bytes | ScratchRef).decode
+_decode_shares = msgspec.msgpack.Decoder(list[Fragment]).decode
 _decode_records = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 class Record(NamedTuple):
     data: bytes
-    share: Share
+    fragment: Fragment
     at: int
 
     @property
     def place(self) -> Place:
-        offset, length, line = self.share.places[self.at : self.at + 3]
-        return Place(self.share.file.path, offset, length, line or None)
+        offset, length, line = self.fragment.places[self.at : self.at + 3]
+        return Place(self.fragment.file.path, offset, length, line or None)
 
 
 class RawTrace(msgspec.Struct):
     """All the records of one trace. `spans()` and `otel()` parse them anew on each call."""
 
     trace_id: str
-    shares: list[Share]
+    fragments: list[Fragment]
     size: int = 0
     """Bytes of JSON."""
 
     def places(self) -> list[Place]:
         """Where each share starts."""
-        return [Record(b"", share, 0).place for share in self.shares if share.places]
+        return [Record(b"", fragment, 0).place for fragment in self.fragments if fragment.places]
 
-    def records(self, files: Files) -> Iterator[Record]:
-        for share in self.shares:
-            places = share.places
-            if share.packed is not None:
-                datas = _decode_records(unpack(fetch(share.packed)))
-            elif share.size:
-                descriptor = files.open(share.file)
+    def records(self, files: OpenFiles) -> Iterator[Record]:
+        for fragment in self.fragments:
+            places = fragment.places
+            if fragment.packed is not None:
+                datas = _decode_records(unpack(fetch(fragment.packed)))
+            elif fragment.size:
+                descriptor = files.open(fragment.file)
                 datas = [os.pread(descriptor, places[at + 1], places[at]) for at in range(0, len(places), 3)]
             else:
                 continue
             for number, data in enumerate(datas):
-                yield Record(data, share, 3 * number)
+                yield Record(data, fragment, 3 * number)
 
     def spans(self) -> list[Json]:
         """The raw records that can be parsed, in no particular order. Converting the trace reports the others."""
         parsed = []
-        with Files() as files:
+        with OpenFiles() as files:
             for record in self.records(files):
                 try:
                     parsed.append(parse_record(record.data, jsonio.MAX_DEPTH))
@@ -110,7 +109,7 @@ class RawTrace(msgspec.Struct):
         return read_trace(self.spans(), trace_id=self.trace_id)
 
 
-class Files:
+class OpenFiles:
     """Keeps input files open between the reads of one piece of work, and checks that each is as it was scanned."""
 
     _blocks_read = 0
@@ -130,19 +129,21 @@ class Files:
 
     def read_ahead(self, traces: list[RawTrace]) -> None:
         """If reads have been going to the disk, ask for these scattered records at once, and not one at a time."""
-        blocks, Files._blocks_read = Files._blocks_read, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
-        if blocks == Files._blocks_read or not hasattr(os, "posix_fadvise"):
+        blocks, OpenFiles._blocks_read = OpenFiles._blocks_read, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        if blocks == OpenFiles._blocks_read or not hasattr(os, "posix_fadvise"):
             return
-        in_place = (share for trace in traces for share in trace.shares if share.packed is None and share.size)
-        for share in in_place:
+        in_place = (
+            fragment for trace in traces for fragment in trace.fragments if fragment.packed is None and fragment.size
+        )
+        for fragment in in_place:
             with suppress(Rejected):  # Reading the trace reports it.
-                descriptor = self.open(share.file)
-                for offset, length in zip(share.places[::3], share.places[1::3], strict=True):
+                descriptor = self.open(fragment.file)
+                for offset, length in zip(fragment.places[::3], fragment.places[1::3], strict=True):
                     os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
 
     def check(self, trace: RawTrace) -> None:
         """Call it after reading a trace's records: what was read is sound if the files are still the same."""
-        for file in {share.file for share in trace.shares if share.packed is None and share.size}:
+        for file in {fragment.file for fragment in trace.fragments if fragment.packed is None and fragment.size}:
             status = os.fstat(self.open(file))
             if (status.st_size, status.st_mtime_ns) != (file.size, file.version):
                 raise _changed(file)
@@ -151,7 +152,7 @@ class Files:
         while self._open:
             os.close(self._open.popitem()[1])
 
-    def __enter__(self) -> Files:
+    def __enter__(self) -> OpenFiles:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -191,31 +192,37 @@ def parse_record(data: bytes, depth: int) -> Json:
     return value
 
 
-def shares_in(parcel: bytes) -> list[Share]:
+def fragments_in(parcel: bytes) -> list[Fragment]:
     return _decode_shares(fetch(_decode_blob(parcel)))
 
 
 def without_records(parcel: bytes) -> bytes:
     """Enough of a parcel to reject its trace as too large."""
     nothing = pack(encode([]))
-    return encode(encode([Share(s.trace_id, s.origin, s.places[:3], s.size, nothing) for s in shares_in(parcel)]))
+    return encode(encode([Fragment(s.trace_id, s.origin, s.places[:3], s.size, nothing) for s in fragments_in(parcel)]))
 
 
-def group_shares(parcels: Iterable[bytes], *, most_bytes: float) -> Iterator[RawTrace]:
+def assemble_traces(parcels: Iterable[bytes], *, most_bytes: float) -> Iterator[RawTrace]:
     """The traces under one key, by id. Past `most_bytes`, only a trace's size and places are kept."""
     traces: dict[str, RawTrace] = {}
     for parcel in parcels:
-        for share in shares_in(parcel):
-            trace = traces.get(share.trace_id) or traces.setdefault(share.trace_id, RawTrace(share.trace_id, []))
-            trace.size += share.size
+        for fragment in fragments_in(parcel):
+            trace = traces.get(fragment.trace_id) or traces.setdefault(
+                fragment.trace_id, RawTrace(fragment.trace_id, [])
+            )
+            trace.size += fragment.size
             if trace.size > most_bytes:
-                share = Share(share.trace_id, share.origin, share.places[:3])
-                if len(trace.shares) >= 1000:
+                fragment = Fragment(fragment.trace_id, fragment.origin, fragment.places[:3])
+                if len(trace.fragments) >= 1000:
                     continue
-            trace.shares.append(share)
+            trace.fragments.append(fragment)
     for trace_id in sorted(traces):
         trace = traces[trace_id]
-        if absorbed := {os.fsdecode(path) for share in trace.shares for path in share.absorbed}:
-            trace.shares = [share for share in trace.shares if share.size and resolved(share.file.path) not in absorbed]
-        if trace.size and trace.shares:
+        if absorbed := {os.fsdecode(path) for fragment in trace.fragments for path in fragment.absorbed}:
+            trace.fragments = [
+                fragment
+                for fragment in trace.fragments
+                if fragment.size and resolved(fragment.file.path) not in absorbed
+            ]
+        if trace.size and trace.fragments:
             yield trace

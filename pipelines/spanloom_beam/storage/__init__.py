@@ -16,7 +16,7 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from spanloom_beam.errors import UsageError
-from spanloom_beam.storage import stores
+from spanloom_beam.storage import cloud
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]*)://")
 _EXTRAS = {"s3": ("aws", "boto3"), "gs": ("gcp", "google.cloud.storage")}
@@ -28,6 +28,15 @@ class File(NamedTuple):
     size: int
     version: int | None
     """Changes when the content does. None for a pipe, which can be read only once."""
+
+
+class Place(NamedTuple):
+    """Where a record is. In an archive, `offset` counts inflated bytes."""
+
+    source: str
+    offset: int | None = None
+    length: int | None = None
+    line: int | None = None
 
 
 def is_url(path: str) -> bool:
@@ -74,8 +83,8 @@ def configure(beam_options: list[str]) -> None:
     _beam_options = tuple(beam_options)
 
 
-def _locate(url: str) -> tuple[stores.Store, str, str]:
-    return stores.locate(url, _beam_options)
+def _locate(url: str) -> tuple[cloud.Store, str, str]:
+    return cloud.locate(url, _beam_options)
 
 
 def _listed(prefix: str) -> Iterator[File]:
@@ -122,7 +131,7 @@ def find(path: str) -> File | None:
 
 
 def open_file(path: str) -> IO[bytes]:
-    return stores.open_object(*_locate(path)) if is_url(path) else open(path, "rb")
+    return cloud.open_object(*_locate(path)) if is_url(path) else open(path, "rb")
 
 
 def read(path: str) -> bytes:
@@ -165,7 +174,7 @@ def move(sources: list[str], targets: list[str]) -> None:
     """Each target appears whole or not at all. An object store copies, within a bucket, and keeps the sources."""
     if sources and is_url(sources[0]):
         store, bucket, _ = _locate(sources[0])
-        stores.for_each(partial(store.copy, bucket), _keys(sources), _keys(targets))
+        cloud.for_each(partial(store.copy, bucket), _keys(sources), _keys(targets))
         return
     folders = {os.path.dirname(target) for target in targets}
     for folder in folders:
@@ -190,7 +199,7 @@ def delete(paths: list[str]) -> None:
     """Remove the files that exist, and any local folder that this empties."""
     if paths and is_url(paths[0]):
         store, bucket, _ = _locate(paths[0])
-        stores.for_each(partial(store.delete, bucket), _keys(paths))
+        cloud.for_each(partial(store.delete, bucket), _keys(paths))
         return
     for path in paths:
         with suppress(FileNotFoundError):

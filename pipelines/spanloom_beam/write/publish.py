@@ -27,7 +27,7 @@ from spanloom.jsonio import Json
 from spanloom_beam import storage
 from spanloom_beam.config import Config
 from spanloom_beam.errors import RunFailed, UsageError
-from spanloom_beam.read.inputs import dated
+from spanloom_beam.read.listing import dated
 from spanloom_beam.storage import manifest
 from spanloom_beam.write.gates import failed_gates
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spanloom_beam import storage
 from spanloom_beam.batches import Block, is_jsonl
 from spanloom_beam.config import Config
-from spanloom_beam.shuffle.spool import fetch
+from spanloom_beam.shuffle.scratch import fetch
 from spanloom_beam.storage.compression import SUFFIXES
 from spanloom_beam.storage.manifest import INDEXES
 

@@ -98,10 +98,10 @@ def run(arguments: argparse.Namespace) -> int:
     gc.set_threshold(200_000, 20, 100)  # Importing Beam alone would set off hundreds of collections.
     from loguru import logger
 
-    from spanloom_beam import progress
     from spanloom_beam.cli.summary import summary
     from spanloom_beam.config import load_config
     from spanloom_beam.job import run_job
+    from spanloom_beam.monitoring import progress
 
     progress.log_to_stderr()
     try:

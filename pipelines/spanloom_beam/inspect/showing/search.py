@@ -8,11 +8,11 @@ from spanloom_beam import storage
 from spanloom_beam.batches import Batch
 from spanloom_beam.config import Config
 from spanloom_beam.inspect.runs import Rejection, read_rejection
-from spanloom_beam.read.inputs import Split, plan_reads
-from spanloom_beam.read.reading import Content
-from spanloom_beam.read.scan import scan
-from spanloom_beam.shuffle.spool import fetch
-from spanloom_beam.shuffle.traces import RawTrace, group_shares
+from spanloom_beam.read.file_reader import FileReader
+from spanloom_beam.read.listing import FileRange, plan_reads
+from spanloom_beam.read.records import key_records
+from spanloom_beam.shuffle.scratch import fetch
+from spanloom_beam.shuffle.traces import RawTrace, assemble_traces
 from spanloom_beam.storage.manifest import REJECTED
 
 _STRETCH = 4 << 20
@@ -33,17 +33,17 @@ def _spellings(trace_id: str) -> set[bytes]:
     return {trace_id.encode(), max(re.split(rb"[+/=]", b64encode(bytes.fromhex(trace_id))), key=len)}
 
 
-def _may_hold(split: Split, trace_id: str, config: Config) -> bool:
+def _may_hold(part: FileRange, trace_id: str, config: Config) -> bool:
     """False only if the split is sound and the id is in none of its records."""
-    if split.file.version is None:  # A pipe can be read only once.
+    if part.file.version is None:  # A pipe can be read only once.
         return True
     spellings, any_case = _spellings(trace_id), bool(_HEX.fullmatch(trace_id))
-    ahead, tail = split.size, b""
+    ahead, tail = part.size, b""
     try:
-        with storage.open_file(split.file.path) as stream:
-            content = Content(stream, split, config.limits)
+        with storage.open_file(part.file.path) as stream:
+            content = FileReader(stream, part, config.limits)
             while chunk := content.read():
-                following = _RECORD.search(chunk, max(ahead, 0)) if split.stop else None
+                following = _RECORD.search(chunk, max(ahead, 0)) if part.stop else None
                 text = tail + (chunk[: following.start()] if following else chunk)
                 if any(spelling in text for spelling in spellings) or (any_case and trace_id.encode() in text.lower()):
                     return True
@@ -55,26 +55,26 @@ def _may_hold(split: Split, trace_id: str, config: Config) -> bool:
         return True  # Reading it will say why.
 
 
-def find_trace(trace_id: str, files: Iterable[Split], config: Config) -> tuple[RawTrace | None, list[Rejection]]:
+def find_trace(trace_id: str, files: Iterable[FileRange], config: Config) -> tuple[RawTrace | None, list[Rejection]]:
     """The trace, and the records of it and the files that could not be read."""
     rejections: list[Rejection] = []
 
-    def parcels(splits: list[Split]) -> Iterator[bytes]:
-        for found in scan(splits, config, None):
+    def parcels(parts: list[FileRange]) -> Iterator[bytes]:
+        for found in key_records(parts, config, None):
             if isinstance(found, Batch):
                 faults = map(read_rejection, lines_of(found, REJECTED))
                 rejections.extend(fault for fault in faults if fault.trace_id == trace_id or fault.is_of_file)
             elif found[0] == trace_id:
                 yield found[1]
 
-    def read(splits: list[Split]) -> RawTrace | None:
-        return next(group_shares(parcels(splits), most_bytes=config.limits.trace_mb * 1e6), None)
+    def read(parts: list[FileRange]) -> RawTrace | None:
+        return next(assemble_traces(parcels(parts), most_bytes=config.limits.trace_mb * 1e6), None)
 
-    splits = [split for task in plan_reads(files, split_bytes=_STRETCH) for split in task]
+    parts = [part for task in plan_reads(files, task_bytes=_STRETCH) for part in task]
     if config.source != "spans" or not _NEVER_ESCAPED.fullmatch(trace_id):
-        return read(splits), rejections
-    likely = {split: _may_hold(split, trace_id, config) for split in splits}
-    trace = read([split for split in splits if likely[split]])
+        return read(parts), rejections
+    likely = {part: _may_hold(part, trace_id, config) for part in parts}
+    trace = read([part for part in parts if likely[part]])
     if trace is None and _HEX.fullmatch(trace_id):  # Spans with no trace id get a hash for one, which no file spells.
-        trace = read([split for split in splits if not likely[split]])
+        trace = read([part for part in parts if not likely[part]])
     return trace, rejections

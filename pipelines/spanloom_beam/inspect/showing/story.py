@@ -25,7 +25,7 @@ from spanloom_beam.errors import UsageError
 from spanloom_beam.inspect import runs
 from spanloom_beam.inspect.runs import FACT_READERS, Exclusion, Rejection, RowFacts
 from spanloom_beam.inspect.showing.search import find_trace, lines_of
-from spanloom_beam.read.inputs import Split, dated, match_inputs
+from spanloom_beam.read.listing import FileRange, dated, match_inputs
 from spanloom_beam.storage import manifest
 from spanloom_beam.write.loose_files import file_name
 
@@ -82,7 +82,7 @@ def _trajectory(line: bytes, name: str) -> AtifTrajectory:
     return trajectory_of_rows([value], "responses" if name == "responses" else "chat")
 
 
-def _convert(trace_id: str, files: list[Split], config: Config, formats: Sequence[str]) -> Story:
+def _convert(trace_id: str, files: list[FileRange], config: Config, formats: Sequence[str]) -> Story:
     """Put the trace through the job's own stages, so that what is shown is what the job writes."""
     config = config.model_copy(update={"to": list(dict.fromkeys([*formats, "atif"]))})
     trace, rejections = find_trace(trace_id, files, config)
@@ -174,7 +174,7 @@ def _agree(written: list[RowFacts], now: list[RowFacts]) -> bool:
     return all(any(replace(row, tags=None) == other for other in now) for row in written)
 
 
-def _inputs_of(found: Json, folder: str) -> tuple[list[Split], Config]:
+def _inputs_of(found: Json, folder: str) -> tuple[list[FileRange], Config]:
     """The run's input files, and how it read them. Raises `UsageError`, saying why they are not to be had."""
     if found["options"].get("redact"):
         raise UsageError("the run was redacted and its inputs are not, so they are not read")

@@ -12,13 +12,14 @@ from spanloom.losses import Losses
 from spanloom.spans.framing import Frame
 from spanloom.spans.layouts import envelope_trace_id, is_envelope, trace_id_of, unwrap
 from spanloom_beam import storage
-from spanloom_beam.batches import Batch, Ledger, Place
+from spanloom_beam.batches import Batch, Ledger
 from spanloom_beam.config import Config
 from spanloom_beam.read import documents
-from spanloom_beam.read.inputs import Split
-from spanloom_beam.read.reading import Content, check_unchanged, frames_of
-from spanloom_beam.shuffle.spool import Spool, fetch
-from spanloom_beam.shuffle.traces import Parcel, Share, encode, legible_id, parse_json
+from spanloom_beam.read.file_reader import FileReader, check_unchanged, frames_of
+from spanloom_beam.read.listing import FileRange
+from spanloom_beam.shuffle.scratch import Spool, fetch
+from spanloom_beam.shuffle.traces import Fragment, Keyed, encode, legible_id, parse_json
+from spanloom_beam.storage import Place
 from spanloom_beam.storage.compression import pack
 
 _FLUSH_BYTES = 32 << 20
@@ -29,19 +30,19 @@ _LOCAL_KEYS = [f"{number:03}" for number in range(128)]
 """The direct runner holds every shuffled element in memory, so there many traces share a key."""
 
 
-def scan(splits: list[Split], config: Config, scratch: str | None) -> Iterator[Parcel | Batch]:
+def key_records(parts: list[FileRange], config: Config, scratch: str | None) -> Iterator[Keyed | Batch]:
     """`scratch` is a folder that the later stages can read too, on the direct runner; elsewhere None."""
-    scanner = _Scanner(config, scratch)
-    for split in splits:
-        yield from scanner.read(split)
-    yield from scanner.flush(progress=sum(split.size for split in splits))
+    scanner = _RecordReader(config, scratch)
+    for part in parts:
+        yield from scanner.read(part)
+    yield from scanner.flush(progress=sum(part.size for part in parts))
 
 
-class _Scanner:
+class _RecordReader:
     def __init__(self, config: Config, scratch: str | None) -> None:
         self.config, self.is_local = config, scratch is not None
         self.ledger, self.spool = Ledger(config), Spool(scratch)
-        self.shares: dict[tuple[str, str, bool], tuple[Share, list[bytes]]] = {}
+        self.fragments: dict[tuple[str, str, bool], tuple[Fragment, list[bytes]]] = {}
         self.most_held = _LOCAL_FLUSH_BYTES if self.is_local else _FLUSH_BYTES
         self.held = self.bad_in_a_row = 0
         self.nameless: list[tuple[Frame, bytes]] = []  # The spans with no trace id in the array being read.
@@ -49,13 +50,13 @@ class _Scanner:
         self.array_has_ids = False
         self.array_id: str | None = None  # The trace id on the envelope around that array.
 
-    def read(self, split: Split) -> Iterator[Parcel | Batch]:
-        self.split, self.bad_in_a_row = split, 0
-        file = split.file
+    def read(self, part: FileRange) -> Iterator[Keyed | Batch]:
+        self.part, self.bad_in_a_row = part, 0
+        file = part.file
         self.origin = os.fsencode(file.path), file.size, file.version
         try:
             with storage.open_file(file.path) as stream:
-                yield from self._read_content(Content(stream, split, self.config.limits))
+                yield from self._read_content(FileReader(stream, part, self.config.limits))
             check_unchanged(file)
         except Rejected as fault:
             self.ledger.reject_record(fault, Place(file.path))
@@ -64,22 +65,22 @@ class _Scanner:
                 raise
             self.ledger.reject_record(Rejected(Reason.FILE_UNREADABLE, f"{error.strerror}."), Place(file.path))
 
-    def _read_content(self, content: Content) -> Iterator[Parcel | Batch]:
-        split, limits, source = self.split, self.config.limits, self.config.source
-        if not split.start:
-            if documents.is_other_file(content, split, source):
+    def _read_content(self, content: FileReader) -> Iterator[Keyed | Batch]:
+        part, limits, source = self.part, self.config.limits, self.config.source
+        if not part.start:
+            if documents.is_other_file(content, part, source):
                 self.ledger.tally.count("files_skipped")
                 return
             self.ledger.tally.count("files_read")
             content.check_encoding()
-        if source == "atif" and not split.start and documents.is_one_document(content, split):
+        if source == "atif" and not part.start and documents.is_one_document(content, part):
             self._add_trajectory_file(content)
             return
-        in_place = self.is_local and not content.is_archive and split.file.version is not None
-        in_place = in_place and not storage.is_url(split.file.path)
+        in_place = self.is_local and not content.is_archive and part.file.version is not None
+        in_place = in_place and not storage.is_url(part.file.path)
         array = None
         try:
-            for frame in frames_of(content, split, limits, streams=documents.what_streams(content, source)):
+            for frame in frames_of(content, part, limits, streams=documents.what_streams(content, source)):
                 if frame.array != array and not frame.fault:
                     self._end_array()
                     array = frame.array
@@ -95,25 +96,25 @@ class _Scanner:
                     self._add(trace_id, frame, None if in_place else frame.data)
                 else:
                     self._add_unusual(frame)
-                if self.held > self.most_held or len(self.shares) > _FLUSH_SHARES:
+                if self.held > self.most_held or len(self.fragments) > _FLUSH_SHARES:
                     yield from self.flush()
         finally:
             self._end_array()
 
-    def _share(self, trace_id: str, *, packed: bool) -> tuple[Share, list[bytes]]:
-        key = trace_id, self.split.file.path, packed
-        if key not in self.shares:
-            self.shares[key] = Share(trace_id, self.origin, []), []
-        return self.shares[key]
+    def _share(self, trace_id: str, *, packed: bool) -> tuple[Fragment, list[bytes]]:
+        key = trace_id, self.part.file.path, packed
+        if key not in self.fragments:
+            self.fragments[key] = Fragment(trace_id, self.origin, []), []
+        return self.fragments[key]
 
     def _add(self, trace_id: str, frame: Frame, data: bytes | None) -> None:
         """`data` is the record to carry along, or None if the frame is the record and can be read again."""
-        share, records = self._share(trace_id, packed=data is not None)
-        share.places += (frame.offset, frame.length, 0 if self.split.start else frame.line)
+        fragment, records = self._share(trace_id, packed=data is not None)
+        fragment.places += (frame.offset, frame.length, 0 if self.part.start else frame.line)
         if data is None:
-            share.size += frame.length
+            fragment.size += frame.length
         else:
-            share.size += len(data)
+            fragment.size += len(data)
             self.held += len(data)
             records.append(data)
         self.bad_in_a_row, self.array_has_ids = 0, True
@@ -179,9 +180,9 @@ class _Scanner:
                 self._reject(Rejected(Reason.NO_TRACE_ID, "The span has no trace id, though others near it do."), frame)
         self.array_has_ids = False
 
-    def _add_trajectory_file(self, content: Content) -> None:
-        trace_id, data, absorbed = documents.read_trajectory_file(content, self.split)
-        self._add(trace_id, Frame(0, self.split.file.size, 1, data), data)
+    def _add_trajectory_file(self, content: FileReader) -> None:
+        trace_id, data, absorbed = documents.read_trajectory_file(content, self.part)
+        self._add(trace_id, Frame(0, self.part.file.size, 1, data), data)
         for path, other in absorbed.items():
             self._share(other, packed=True)[0].absorbed.append(os.fsencode(path))
         if content.fault:
@@ -191,7 +192,7 @@ class _Scanner:
         trace_id, span_id = legible_id(frame.data, "trace_id"), legible_id(frame.data, "span_id")
         if trace_id and span_id and fault.reason is not Reason.NOT_A_SPAN:
             self._share(trace_id, packed=True)[0].lost.append(span_id)
-        place = Place(self.split.file.path, frame.offset, frame.length, None if self.split.start else frame.line)
+        place = Place(self.part.file.path, frame.offset, frame.length, None if self.part.start else frame.line)
         self.ledger.reject_record(fault, place, frame.data, trace_id)
         self.held += min(len(frame.data), 1 << 16) + 300
         self.bad_in_a_row += 1
@@ -199,23 +200,29 @@ class _Scanner:
             detail = f"limits.bad_records_in_a_row records could not be read, so from byte {frame.offset} none was."
             raise Rejected(Reason.FILE_UNREADABLE, detail)
 
-    def flush(self, *, progress: int = 0) -> Iterator[Parcel | Batch]:
-        packing = [(share, records) for share, records in self.shares.values() if records]
-        blobs = self.spool.stash([pack(encode(records)) for _, records in packing])
-        for (share, _), blob in zip(packing, blobs, strict=True):
-            share.packed = blob
-        by_key: dict[str, list[Share]] = {}
+    def flush(self, *, progress: int = 0) -> Iterator[Keyed | Batch]:
+        packing = [(fragment, records) for fragment, records in self.fragments.values() if records]
+        payloads = self.spool.stash([pack(encode(records)) for _, records in packing])
+        for (fragment, _), payload in zip(packing, payloads, strict=True):
+            fragment.packed = payload
+        by_key: dict[str, list[Fragment]] = {}
         spans = 0
-        for share, _ in self.shares.values():
-            spans += len(share.places) // 3
-            key = _LOCAL_KEYS[crc32(share.trace_id.encode()) % len(_LOCAL_KEYS)] if self.is_local else share.trace_id
-            by_key.setdefault(key, []).append(share)
+        for fragment, _ in self.fragments.values():
+            spans += len(fragment.places) // 3
+            key = (
+                _LOCAL_KEYS[crc32(fragment.trace_id.encode()) % len(_LOCAL_KEYS)]
+                if self.is_local
+                else fragment.trace_id
+            )
+            by_key.setdefault(key, []).append(fragment)
         self.ledger.tally.count("spans_read", spans)
-        self.shares, self.held = {}, 0
+        self.fragments, self.held = {}, 0
         keys = sorted(by_key)
         yield from zip(keys, map(encode, self.spool.stash([encode(by_key[key]) for key in keys])), strict=True)
         batch = self.ledger.close()
-        blobs = self.spool.stash([fetch(block.data) for block in batch.blocks])
+        payloads = self.spool.stash([fetch(block.data) for block in batch.blocks])
         yield Batch(
-            [block._replace(data=blob) for block, blob in zip(batch.blocks, blobs, strict=True)], batch.tally, progress
+            [block._replace(data=payload) for block, payload in zip(batch.blocks, payloads, strict=True)],
+            batch.tally,
+            progress,
         )

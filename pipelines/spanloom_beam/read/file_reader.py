@@ -7,7 +7,7 @@ from spanloom.errors import Reason, Rejected
 from spanloom.spans.framing import Frame, Framer, Streams
 from spanloom_beam import storage
 from spanloom_beam.config import Limits
-from spanloom_beam.read.inputs import Split
+from spanloom_beam.read.listing import FileRange
 from spanloom_beam.storage import File, compression
 
 _CHUNK = 1 << 18
@@ -27,13 +27,13 @@ def check_unchanged(file: File) -> None:
         raise Rejected(Reason.FILE_CHANGED, "The file was changed or removed while the job was reading it.")
 
 
-class Content:
+class FileReader:
     """A split's bytes, inflated if need be. Damage ends them early, and is then in `fault`."""
 
-    def __init__(self, stream: IO[bytes], split: Split, limits: Limits) -> None:
-        if split.start:
-            stream.seek(split.start - 1)
-        archive = None if split.start else compression.inflating(stream)
+    def __init__(self, stream: IO[bytes], part: FileRange, limits: Limits) -> None:
+        if part.start:
+            stream.seek(part.start - 1)
+        archive = None if part.start else compression.inflating(stream)
         self.is_archive = archive is not None
         self.fault: Rejected | None = None
         self._next: Callable[[int], bytes] = archive.read1 if archive else stream.read
@@ -74,10 +74,10 @@ class Content:
                 raise Rejected(Reason.FILE_UNREADABLE, f"The file is {what}.")
 
 
-def frames_of(content: Content, split: Split, limits: Limits, *, streams: Streams) -> Iterator[Frame]:
+def frames_of(content: FileReader, part: FileRange, limits: Limits, *, streams: Streams) -> Iterator[Frame]:
     """Raises `Rejected`, after the records that precede it, for damage to the file."""
     limit = int(limits.record_mb * 1e6)
-    for frame in Framer(content.read, limit=limit, offset=split.start, stop=split.stop, streams=streams):
+    for frame in Framer(content.read, limit=limit, offset=part.start, stop=part.stop, streams=streams):
         if not (content.fault and frame.fault and frame.fault.reason is Reason.FILE_CUT):
             yield frame
     if content.fault:

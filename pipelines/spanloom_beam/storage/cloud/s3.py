@@ -12,7 +12,7 @@ from botocore import exceptions
 from s3transfer.utils import S3_RETRYABLE_DOWNLOAD_ERRORS
 
 from spanloom_beam.errors import UsageError
-from spanloom_beam.storage.stores import Entry
+from spanloom_beam.storage.cloud import Entry
 
 _OWN_FAULTS = {
     **dict.fromkeys(("404", "NoSuchKey"), errno.ENOENT),

@@ -9,18 +9,18 @@ from collections.abc import Iterable, Iterator
 
 import apache_beam as beam
 
-from spanloom_beam.shuffle.traces import Parcel, shares_in, without_records
+from spanloom_beam.shuffle.traces import Keyed, fragments_in, without_records
 
 _HEAVY_BYTES = 32 << 10
 
 
-class TrimHotTraces(beam.PTransform):
+class TrimOversizedTraces(beam.PTransform):
     def __init__(self, most_bytes: float) -> None:
         super().__init__()
         self._most_bytes = most_bytes
 
-    def expand(self, parcels: beam.PCollection[Parcel]) -> beam.PCollection[Parcel]:
-        light, heavy = parcels | "Weigh" >> beam.Partition(_is_heavy, 2).with_output_types(Parcel)
+    def expand(self, parcels: beam.PCollection[Keyed]) -> beam.PCollection[Keyed]:
+        light, heavy = parcels | "Weigh" >> beam.Partition(_is_heavy, 2).with_output_types(Keyed)
         hot = (
             heavy
             | "Size" >> beam.Map(_size)
@@ -31,12 +31,12 @@ class TrimHotTraces(beam.PTransform):
         return (light, trimmed) | "Join" >> beam.Flatten()
 
 
-def _is_heavy(parcel: Parcel, _: int) -> int:
+def _is_heavy(parcel: Keyed, _: int) -> int:
     return int(len(parcel[1]) > _HEAVY_BYTES)
 
 
-def _size(parcel: Parcel) -> tuple[str, int]:
-    return parcel[0], sum(share.size for share in shares_in(parcel[1]))
+def _size(parcel: Keyed) -> tuple[str, int]:
+    return parcel[0], sum(fragment.size for fragment in fragments_in(parcel[1]))
 
 
 def _over(total: tuple[str, int], most_bytes: float) -> Iterator[str]:
@@ -44,5 +44,5 @@ def _over(total: tuple[str, int], most_bytes: float) -> Iterator[str]:
         yield total[0]
 
 
-def _trim(parcel: Parcel, hot: Iterable[str]) -> Parcel:
+def _trim(parcel: Keyed, hot: Iterable[str]) -> Keyed:
     return (parcel[0], without_records(parcel[1])) if parcel[0] in hot else parcel

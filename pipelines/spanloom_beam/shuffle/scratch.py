@@ -5,20 +5,20 @@ import tempfile
 from typing import NamedTuple
 
 
-class Extent(NamedTuple):
+class ScratchRef(NamedTuple):
     path: str
     offset: int
     length: int
 
 
-Blob = bytes | Extent
+Payload = bytes | ScratchRef
 
 
-def fetch(blob: Blob) -> bytes:
-    if isinstance(blob, bytes):
-        return blob
-    with open(blob.path, "rb", buffering=0) as file:
-        return os.pread(file.fileno(), blob.length, blob.offset)
+def fetch(payload: Payload) -> bytes:
+    if isinstance(payload, bytes):
+        return payload
+    with open(payload.path, "rb", buffering=0) as file:
+        return os.pread(file.fileno(), payload.length, payload.offset)
 
 
 class Spool:
@@ -27,7 +27,7 @@ class Spool:
     def __init__(self, folder: str | None) -> None:
         self._folder, self._path, self._size = folder, "", 0
 
-    def stash(self, pieces: list[bytes]) -> list[Blob]:
+    def stash(self, pieces: list[bytes]) -> list[Payload]:
         if self._folder is None or not pieces:
             return list(pieces)
         if not self._path:
@@ -35,8 +35,8 @@ class Spool:
             os.close(descriptor)
         with open(self._path, "ab") as file:
             file.writelines(pieces)
-        extents: list[Blob] = []
+        extents: list[Payload] = []
         for piece in pieces:
-            extents.append(Extent(self._path, self._size, len(piece)))
+            extents.append(ScratchRef(self._path, self._size, len(piece)))
             self._size += len(piece)
         return extents

@@ -14,7 +14,7 @@ from google.cloud.storage.exceptions import DataCorruption
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from spanloom_beam.errors import UsageError
-from spanloom_beam.storage.stores import Entry
+from spanloom_beam.storage.cloud import Entry
 
 _OWN_FAULTS = {403: errno.EACCES, 404: errno.ENOENT}
 

@@ -15,14 +15,14 @@ from spanloom_beam.config import Config
 from spanloom_beam.errors import UsageError
 from spanloom_beam.storage import File, manifest
 
-SPLIT_BYTES = 32 << 20
+TASK_BYTES = 32 << 20
 _FILES_PER_TASK = 500
 _DATE = re.compile(r"\{date([+-]\d{1,3})?(?::([^{}]+))?\}")
 _MAGIC = re.compile(r"[*?\[]")
 _JSON_NAME = re.compile(r"\.((json|jsonl|ndjson)(\.(bz2|xz|zip))?|gz|gzip|zst|zstd)$", re.IGNORECASE)
 
 
-class Split(NamedTuple):
+class FileRange(NamedTuple):
     """A file, or a byte range of a large JSONL file."""
 
     file: File
@@ -70,7 +70,7 @@ def _finished(folder: str) -> Json | None:
         return None
 
 
-def _under(folder: str, source: str, pattern: str = "") -> list[Split]:
+def _under(folder: str, source: str, pattern: str = "") -> list[FileRange]:
     """A folder's files, less hidden ones, work in progress, and what earlier runs wrote in another format."""
     skip = len(storage.join(folder, ""))
     files = sorted(storage.walk(folder))
@@ -85,7 +85,7 @@ def _under(folder: str, source: str, pattern: str = "") -> list[Split]:
                 shards = manifest.listed_files(finished, "otel" if source == "spans" else source)
                 wanted.update(storage.join(run, shard) for shard in shards)
     return [
-        Split(file, folder, named=False)
+        FileRange(file, folder, named=False)
         for file in files
         if _matches(names := file.path[skip:].split("/"), patterns)
         and not any(name.startswith(".") or manifest.WORK_FOLDER.fullmatch(name) for name in names)
@@ -101,10 +101,10 @@ def _is_output(path: str, runs: set[str]) -> bool:
     return run in runs and kind in manifest.FOLDERS and bool(manifest.FILE_NAME.search(path))
 
 
-def _expand(path: str, source: str) -> list[Split]:
+def _expand(path: str, source: str) -> list[FileRange]:
     """A name is taken literally first, so that brackets in it need no escaping."""
     if file := storage.find(path):
-        return [Split(file, os.path.dirname(path), named=True)]
+        return [FileRange(file, os.path.dirname(path), named=True)]
     magic = _MAGIC.search(path)
     if (found := _under(path, source)) or not magic:
         return found
@@ -113,37 +113,39 @@ def _expand(path: str, source: str) -> list[Split]:
         return _under(base, source, path[len(base) + 1 :].rstrip("/"))
     paths = [each for each in sorted(glob(path, recursive=True)) if not manifest.WORK_FOLDER.search(each)]
     base = os.path.dirname(path[: magic.start()])
-    found = [split for each in paths if os.path.exists(each) for split in _expand(each, source)]
-    found += [Split(File(each, 0, 0), base, named=False) for each in paths if not os.path.exists(each)]  # Broken links.
-    near = {folder for split in found for folder in PurePath(split.file.path).parents[:2]}
+    found = [part for each in paths if os.path.exists(each) for part in _expand(each, source)]
+    found += [
+        FileRange(File(each, 0, 0), base, named=False) for each in paths if not os.path.exists(each)
+    ]  # Broken links.
+    near = {folder for part in found for folder in PurePath(part.file.path).parents[:2]}
     runs = {str(folder) for folder in near if _finished(str(folder))}
     meant = {source, *path.split("/")[:-1]}  # A run's folder is read if the glob names it, or it holds the format.
     return [
-        split._replace(root=base, named=False)
-        for split in found
-        if not _is_output(str(own := PurePath(split.file.path)), runs) or own.parent.name in meant & manifest.FOLDERS
+        part._replace(root=base, named=False)
+        for part in found
+        if not _is_output(str(own := PurePath(part.file.path)), runs) or own.parent.name in meant & manifest.FOLDERS
     ]
 
 
-def match_inputs(config: Config) -> tuple[list[Split], list[str]]:
+def match_inputs(config: Config) -> tuple[list[FileRange], list[str]]:
     """Each file once, and the inputs for a neighbouring day that matched nothing.
 
     Raises:
         UsageError: Any other input matches nothing.
     """
     out = storage.resolved(dated(config.out, config.date)) if config.out else None
-    found: dict[str, Split] = {}
+    found: dict[str, FileRange] = {}
     absent = []
     for pattern in config.inputs:
         path = dated(pattern, config.date)
         storage.check_supported(path)
-        splits = {storage.resolved(split.file.path): split for split in _expand(path, config.source)}
-        splits = {place: split for place, split in splits.items() if not (out and _is_output(place, {out}))}
-        if not splits:
+        parts = {storage.resolved(part.file.path): part for part in _expand(path, config.source)}
+        parts = {place: part for place, part in parts.items() if not (out and _is_output(place, {out}))}
+        if not parts:
             if not any(match[1] for match in _DATE.finditer(pattern)):
                 raise UsageError(f"no input matches {path}")
             absent.append(path)
-        found |= {place: split for place, split in splits.items() if place not in found}
+        found |= {place: part for place, part in parts.items() if place not in found}
     if not found:
         raise UsageError("no input matched" if config.inputs else "name at least one INPUT")
     return list(found.values()), absent
@@ -158,33 +160,33 @@ def _is_plain_jsonl(file: File) -> bool:
     return first.startswith(b'{"') and first.endswith(b"}") and len(first) < (4 << 20) - 8
 
 
-def plan_reads(files: Iterable[Split], *, split_bytes: int = SPLIT_BYTES) -> Iterator[list[Split]]:
+def plan_reads(files: Iterable[FileRange], *, task_bytes: int = TASK_BYTES) -> Iterator[list[FileRange]]:
     """Tasks of about `split_bytes` each: large JSONL files are divided, and small files share a task."""
-    return bundle((piece for whole in files for piece in _divide(whole, split_bytes)), split_bytes=split_bytes)
+    return group_into_tasks((piece for whole in files for piece in _divide(whole, task_bytes)), task_bytes=task_bytes)
 
 
-def _divide(whole: Split, split_bytes: int) -> list[Split]:
-    if whole.file.size <= 1.5 * split_bytes or not _is_plain_jsonl(whole.file):
+def _divide(whole: FileRange, task_bytes: int) -> list[FileRange]:
+    if whole.file.size <= 1.5 * task_bytes or not _is_plain_jsonl(whole.file):
         return [whole]
-    starts = range(0, whole.file.size - split_bytes // 2, split_bytes)
+    starts = range(0, whole.file.size - task_bytes // 2, task_bytes)
     stops = [*starts[1:], whole.file.size]
     return [whole._replace(start=start, stop=stop) for start, stop in zip(starts, stops, strict=True)]
 
 
-def bundle(splits: Iterable[Split], *, split_bytes: int = SPLIT_BYTES) -> Iterator[list[Split]]:
+def group_into_tasks(parts: Iterable[FileRange], *, task_bytes: int = TASK_BYTES) -> Iterator[list[FileRange]]:
     """Small files together, without opening any."""
-    task: list[Split] = []
+    task: list[FileRange] = []
     size = 0
-    for split in splits:
-        task.append(split)
-        size += work_of(split)
-        if size >= split_bytes or len(task) == _FILES_PER_TASK:
+    for part in parts:
+        task.append(part)
+        size += json_bytes(part)
+        if size >= task_bytes or len(task) == _FILES_PER_TASK:
             yield task
             task, size = [], 0
     if task:
         yield task
 
 
-def work_of(split: Split) -> int:
+def json_bytes(part: FileRange) -> int:
     """Roughly how many bytes of JSON it holds."""
-    return split.size * (6 if split.file.path.endswith((".gz", ".zst")) else 1)
+    return part.size * (6 if part.file.path.endswith((".gz", ".zst")) else 1)
