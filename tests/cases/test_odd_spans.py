@@ -74,12 +74,13 @@ def refuse(constant):
 
 
 def check(seed):
+    """Check the lines of one mutated trace. Returns False if the trace was rejected."""
     spans = [span for span in unwrap(mutated(seed)) if isinstance(span, dict)]
     before = json.dumps(spans)
     try:
         lines = all_lines(spans)
     except Rejected:
-        return
+        return False
     assert json.dumps(spans) == before, seed
     assert all_lines(spans[::-1]) == lines, seed
     documents = [json.loads(line.decode(), parse_constant=refuse) for line in lines]
@@ -93,9 +94,10 @@ def check(seed):
             assert len(list(valid["content"] or ())) == len(message["content"] or ())
         for tool in row["tools"]:
             tool_type.validate_python(tool)
+    return True
 
 
 @pytest.mark.parametrize("batch", range(4))
 def test_mutated_spans_convert_or_are_rejected(batch):
-    for seed in range(100 * batch, 100 * batch + 100):
-        check(seed)
+    converted = sum(check(seed) for seed in range(100 * batch, 100 * batch + 100))
+    assert converted > 50  # A reader that rejected everything would pass every check above.

@@ -1,6 +1,7 @@
 """What the converters write is accepted by each format's own package or schema."""
 
 import json
+from collections.abc import Iterable
 
 import atif
 import pytest
@@ -39,6 +40,13 @@ def openai_types():
     return TypeAdapter(ChatCompletionMessageParam), TypeAdapter(ResponseInputItemParam)
 
 
+def read_through(value):
+    """The openai types check the items of a list, such as tool calls or parts, only as each is read."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        for item in value.values() if isinstance(value, dict) else value:
+            read_through(item)
+
+
 @few
 @given(chats(), trajectories())
 def test_the_atif_and_openai_packages_accept_the_output(openai_types, chat, trajectory):
@@ -49,9 +57,14 @@ def test_the_atif_and_openai_packages_accept_the_output(openai_types, chat, traj
     for response in converted.responses or ():
         Response.model_validate(response.model_dump())
     for item in converted.items + chat.to_responses().items:
-        item_type.validate_python(item)
+        read_through(item_type.validate_python(item))
     for message in trajectory.to_chat().messages:
-        message_type.validate_python(dumped(message))
+        written = dumped(message)
+        if message.role == "tool" and isinstance(message.content, list):
+            # Chat keeps an image that a tool returned, though OpenAI allows images only in user messages.
+            read_through(message_type.validate_python({"role": "user", "content": written["content"]}))
+            written["content"] = [part for part in written["content"] if part["type"] != "image_url"]
+        read_through(message_type.validate_python(written))
 
 
 @few

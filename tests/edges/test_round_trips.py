@@ -83,30 +83,53 @@ def test_free_form_members_come_back_from_otel(on_trajectory, on_step, on_call, 
 
 
 SECRET = "needle"
-ADDITIONS = [
-    user([TEXT, AUDIO | {"source": {"media_type": "audio/wav", "path": f"data:audio/wav;base64,{SECRET}"}}]),
-    user(extra={"note": SECRET}),
-    agent("Hi.", reasoning_content=SECRET),
-    agent("Hi.", reasoning_effort=SECRET),
-    agent("Hi.", model_name=SECRET),
-    agent("Hi.", metrics={"extra": {"tier": SECRET}}),
-    agent("Hi.", results=[{"content": SECRET}]),
-    agent(calls="x", results=[result("x"), result("x", SECRET)]),
-    agent(calls="x", results=[result("x", extra={"note": SECRET})]),
-    agent(calls="x", results=[result("x", subagent_trajectory_ref=[{"trajectory_path": SECRET}])]),
-    agent("Hi.", extra={"non_text_parts": [{"type": "file", "modality": "document", "file_id": SECRET}]}),
-    agent(extra={"evaluatorq.responses_output_items": [{"type": "mcp_call", "name": SECRET}]}),
-]
+KEPT = None
+METADATA = Loss.METADATA_DROPPED
+# A step that holds the secret, and what becomes of the secret by way of Responses, OTel and chat.
+ADDITIONS = {
+    "audio": (
+        user([TEXT, AUDIO | {"source": {"media_type": "audio/wav", "path": f"data:audio/wav;base64,{SECRET}"}}]),
+        (Loss.MEDIA_TO_MARKER, KEPT, Loss.MEDIA_TO_MARKER),
+    ),
+    "user extra": (user(extra={"note": SECRET}), (METADATA, METADATA, METADATA)),
+    "reasoning": (agent("Hi.", reasoning_content=SECRET), (KEPT, KEPT, Loss.REASONING_DROPPED)),
+    "reasoning effort": (agent("Hi.", reasoning_effort=SECRET), (METADATA, METADATA, METADATA)),
+    "model": (agent("Hi.", model_name=SECRET), (KEPT, KEPT, METADATA)),
+    "metrics extra": (agent("Hi.", metrics={"extra": {"tier": SECRET}}), (METADATA, Loss.METRICS_DROPPED, METADATA)),
+    "result with no call": (agent("Hi.", results=[{"content": SECRET}]), (KEPT, Loss.RESULT_DROPPED, KEPT)),
+    "second result": (agent(calls="x", results=[result("x"), result("x", SECRET)]), (KEPT, KEPT, KEPT)),
+    "result extra": (agent(calls="x", results=[result("x", extra={"note": SECRET})]), (METADATA, KEPT, METADATA)),
+    "subagent file": (
+        agent(calls="x", results=[result("x", subagent_trajectory_ref=[{"trajectory_path": SECRET}])]),
+        (Loss.SUBAGENT_DROPPED, Loss.SUBAGENT_DROPPED, Loss.SUBAGENT_DROPPED),
+    ),
+    "assistant file": (
+        agent("Hi.", extra={"non_text_parts": [{"type": "file", "modality": "document", "file_id": SECRET}]}),
+        (Loss.PART_DROPPED, KEPT, Loss.PART_DROPPED),
+    ),
+    "MCP call": (
+        agent(extra={"evaluatorq.responses_output_items": [{"type": "mcp_call", "name": SECRET}]}),
+        (KEPT, KEPT, Loss.PART_DROPPED),
+    ),
+}
 
 
-@settings(max_examples=60)
-@given(trajectories(), st.sampled_from(ADDITIONS))
-def test_whatever_is_added_to_a_run_comes_back_or_is_counted(source, addition):
-    numbered = [dumped(step) | {"step_id": step.step_id + 1} for step in source.steps]
-    source = trajectory(user(), *numbered, addition)
-    for route in (AtifTrajectory.to_responses, AtifTrajectory.to_otel, AtifTrajectory.to_chat):
-        back = route(source).to_atif()
-        assert SECRET in back.to_json() or back.losses
+@pytest.mark.parametrize("name", ADDITIONS)
+@settings(max_examples=8)
+@given(source=trajectories())
+def test_whatever_is_added_to_a_run_comes_back_or_is_counted(name, source):
+    addition, fates = ADDITIONS[name]
+    steps = [user(), *(dumped(step) | {"step_id": step.step_id + 1} for step in source.steps)]
+    routes = (AtifTrajectory.to_responses, AtifTrajectory.to_otel, AtifTrajectory.to_chat)
+    for route, loss in zip(routes, fates, strict=True):
+        back = route(trajectory(*steps, addition)).to_atif()
+        assert (SECRET in back.to_json()) == (loss is KEPT), route.__name__
+        if loss is METADATA and route is not AtifTrajectory.to_otel:
+            # These routes count metadata once for every document, so the addition cannot raise the count.
+            assert loss in back.losses
+        elif loss is not KEPT:
+            without = route(trajectory(*steps)).to_atif()
+            assert back.losses.get(loss, 0) > without.losses.get(loss, 0), route.__name__
 
 
 @pytest.mark.parametrize("route", ["otel", "otlp"])
