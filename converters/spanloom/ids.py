@@ -1,4 +1,4 @@
-"""Invented ids are SHA-256 hashes of a seed, so the same input always gives the same output."""
+"""Ids for things that have none. They are derived from the input by hashing, so a rerun gives the same ids."""
 
 from hashlib import sha256
 from typing import Any

@@ -1,6 +1,7 @@
 """JSON in and out: exact integers, and counted repairs for what strict JSON cannot hold.
 
-msgspec decodes, because orjson turns integers beyond 64 bits into floats. orjson encodes, because it is faster.
+Decoding uses msgspec, which keeps very large integers exact where orjson would round them.
+Encoding uses orjson for speed.
 """
 
 import json

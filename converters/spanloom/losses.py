@@ -11,11 +11,11 @@ class Severity(StrEnum):
     """How much a loss matters, worst first."""
 
     CONTENT = "content"
-    """The row lacks something said in its own conversation."""
+    """Part of what was said is missing from the row."""
     METADATA = "metadata"
-    """The conversation is whole; something about it or beside it is gone."""
+    """Every message is there, but related information, such as reasoning, cost or a subagent, is missing."""
     REPAIR = "repair"
-    """Nothing is gone, but something was mended, inferred or respelled."""
+    """Nothing is missing, but something was corrected, inferred or rewritten."""
 
 
 _CONTENT, _METADATA, _REPAIR = Severity
@@ -48,7 +48,7 @@ class Loss(StrEnum):
 
     REASONING_DROPPED = "reasoning_dropped", _METADATA, "Reasoning, or its encrypted form, has no slot in the target."
     ALTERNATIVE_DROPPED = "alternative_dropped", _METADATA, "A call sampled several answers; the first was kept."
-    ATTEMPT_DROPPED = "attempt_dropped", _METADATA, "A failed attempt that was retried is not a chat message."
+    ATTEMPT_DROPPED = "attempt_dropped", _METADATA, "A model call failed and was retried; chat shows only the retry."
     ANSWER_STOPPED = "answer_stopped", _METADATA, "A token limit, filter or error stopped the model in mid-answer."
     SUBAGENT_DROPPED = "subagent_dropped", _METADATA, "A subagent's conversation is not embedded or has no slot."
     COMPACTION_DROPPED = "compaction_dropped", _METADATA, "A compaction marker has no slot; any summary stays as text."

@@ -61,7 +61,7 @@ def test_the_atif_and_openai_packages_accept_the_output(openai_types, chat, traj
     for message in trajectory.to_chat().messages:
         written = dumped(message)
         if message.role == "tool" and isinstance(message.content, list):
-            # Chat keeps an image that a tool returned, though OpenAI allows images only in user messages.
+            # `to_chat` keeps an image that a tool returned, though OpenAI allows images only in user messages.
             read_through(message_type.validate_python({"role": "user", "content": written["content"]}))
             written["content"] = [part for part in written["content"] if part["type"] != "image_url"]
         read_through(message_type.validate_python(written))
