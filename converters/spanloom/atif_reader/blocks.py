@@ -1,4 +1,4 @@
-"""Views of a document's JSON value, shaped by the fields of the strict models."""
+"""Attribute access to a document's raw JSON, using the field names of the ATIF models but without validating it."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints, overload
 
 from spanloom.atif_reader import syntax
 from spanloom.atif_reader.numbers import read_float, read_int
-from spanloom.formats.atif import AtifModel, AtifSubagentRef
+from spanloom.formats.atif import AtifModel, AtifObservationResult, AtifSubagentRef, AtifTrajectory
 from spanloom.jsonio import Json
 
 VERSIONS = tuple(f"ATIF-v1.{minor}" for minor in range(9))
@@ -18,11 +18,11 @@ VERSIONS = tuple(f"ATIF-v1.{minor}" for minor in range(9))
 
 
 class Shape(NamedTuple):
-    """What a field may hold."""
+    """The JSON types that a field of an ATIF model accepts."""
 
     types: frozenset[type]
     model: type[AtifModel] | None
-    """The model of the block, or of each block in the list."""
+    """The field's model if it holds an ATIF object, or a list of them."""
 
 
 @cache
@@ -37,7 +37,7 @@ def _shape(annotation: Any) -> Shape:
         kind = get_origin(choice) or choice
         held = get_args(choice)[0] if kind is list else choice
         if isinstance(held, type) and issubclass(held, AtifModel):
-            model = held  # Of the two media sources the last, audio, has all the members of both.
+            model = held  # For image-or-audio this ends on audio, whose fields include the image's.
         types.add(str if kind is Literal else kind)
     return Shape(frozenset(types), model)
 
@@ -100,7 +100,7 @@ class Block:
 
 
 def content_text(content: str | list[Block] | None) -> str:
-    """The text of a message or result: the string, or its text parts joined by newlines."""
+    """A message or result as one string, with a newline between text parts. Media is left out."""
     if isinstance(content, list):
         return "\n".join(part.text for part in content if part.type == "text" and part.text is not None)
     return content or ""
@@ -113,13 +113,21 @@ def trajectories(root: Block) -> Iterator[Block]:
         yield from trajectories(child)
 
 
-def results(trajectory: Any) -> Iterator[Any]:
-    """The observation results of a trajectory's own steps, be it a block or an `AtifTrajectory`."""
+@overload
+def results(trajectory: Block) -> Iterator[Block]: ...
+@overload
+def results(trajectory: AtifTrajectory) -> Iterator[AtifObservationResult]: ...
+def results(trajectory: Block | AtifTrajectory) -> Iterator[Block | AtifObservationResult]:
+    """The tool results in a trajectory's own steps, without those of its subagents."""
     for step in trajectory.steps or ():
         if observation := step.observation:
             yield from observation.results or ()
 
 
-def references(trajectory: Any) -> list[Any]:
-    """The subagent references in those results."""
+@overload
+def references(trajectory: Block) -> list[Block]: ...
+@overload
+def references(trajectory: AtifTrajectory) -> list[AtifSubagentRef]: ...
+def references(trajectory: Block | AtifTrajectory) -> list[Block] | list[AtifSubagentRef]:
+    """The references to subagents in a trajectory's own tool results."""
     return [ref for result in results(trajectory) for ref in result.subagent_trajectory_ref or ()]

@@ -1,4 +1,4 @@
-"""Fitting one block's members to its strict model, with whatever does not fit kept in `extra`."""
+"""Repairing one JSON object (a block) until its ATIF model accepts it. Invalid values move to its `extra`."""
 
 from typing import Any, Generic, TypeVar
 
@@ -22,7 +22,7 @@ def valid(model: type[A], raw: Any) -> A | None:
         return None
 
 
-def keep(extra: Json, name: str, value: Any) -> None:
+def add_to_extra(extra: Json, name: str, value: Any) -> None:
     """Add a member to an `extra` without replacing one that is there."""
     while name in extra:
         name = f"atif.{name}"
@@ -47,50 +47,51 @@ class Draft(Generic[A]):
         """Keep a value in `extra`, under the name of the place where it stood."""
         self.losses.add(loss)
         if value is not None:
-            keep(self.extra, place, value)
+            add_to_extra(self.extra, place, value)
 
-    def evict(self, name: str, loss: Loss = Loss.BLOCK_REPAIRED) -> None:
+    def move_to_extra(self, name: str, loss: Loss = Loss.BLOCK_REPAIRED) -> None:
+        """Remove a member, keeping its value in `extra`."""
         if (value := self.members.pop(name, None)) is not None:
             self.set_aside(name, value, loss)
 
-    def mend(self, name: str, value: Any) -> None:
+    def replace(self, name: str, value: Any) -> None:
         self.members[name] = value
         self.losses.add(Loss.BLOCK_REPAIRED)
 
-    def listed(self, value: Any) -> list[Any]:
-        """A member that should be a list, as one."""
+    def as_list(self, value: Any) -> list[Any]:
+        """The value as a list. A single value is wrapped in one, which counts as a repair."""
         if value is None or isinstance(value, list):
             return value or []
         self.losses.add(Loss.BLOCK_REPAIRED)
         return [value]
 
     def text(self, name: str) -> str | None:
-        """A member that should be a string, as one. A number is respelled; any other value is evicted."""
+        """Make a member a string and return it. A number becomes its text; other types move to `extra`."""
         value = self.members.get(name)
         if type(value) in (int, float):
-            self.mend(name, jsonio.as_text(value))
+            self.replace(name, jsonio.as_text(value))
         elif not isinstance(value, str):
-            self.evict(name, Loss.VALUE_INVALID)
+            self.move_to_extra(name, Loss.VALUE_INVALID)
         return self.members.get(name)
 
     def count(self, name: str) -> int | None:
-        """A member that should be an integer, as one. What is no count is evicted."""
+        """Make a member an integer and return it. A value that is not a whole number moves to `extra`."""
         if (count := read_int(self.members.get(name))) is None:
-            self.evict(name, Loss.VALUE_INVALID)
+            self.move_to_extra(name, Loss.VALUE_INVALID)
         else:
             self.members[name] = count
         return count
 
-    def nest(self, name: str, model: type[AtifModel]) -> None:
-        """Repair an optional member that is a block with no rules but its fields'."""
+    def repair_nested(self, name: str, model: type[AtifModel]) -> None:
+        """Repair an optional nested object, such as `metrics`, whose fields do not depend on each other."""
         value = self.members.get(name)
         if isinstance(value, dict):
             self.members[name] = valid(model, value) or Draft(model, value, self.losses).finish()
         else:
-            self.evict(name, Loss.VALUE_INVALID)
+            self.move_to_extra(name, Loss.VALUE_INVALID)
 
     def finish(self) -> A:
-        """The strict model, without the optional members that it refuses. The required ones must be in order."""
+        """Build the model, moving invalid optional members to `extra`. Required ones must already be valid."""
         for name, value in list(self.members.items()):
             types = shapes(self.model)[name].types
             if int in types:
@@ -101,7 +102,7 @@ class Draft(Generic[A]):
             return self._validated()
         except ValidationError as error:
             for name in dict.fromkeys(str(fault["loc"][0]) for fault in error.errors() if fault["loc"]):
-                self.evict(name, Loss.VALUE_INVALID)
+                self.move_to_extra(name, Loss.VALUE_INVALID)
         return self._validated()
 
     def _validated(self) -> A:

@@ -45,7 +45,7 @@ def check_atif(document: bytes | str) -> list[Fault]:
     """
     try:
         value, cut, strict = syntax.decode(document)
-        found = [] if strict else list(_not_json(value, ()))
+        found = [] if strict else list(_non_json_values(value, ()))
         if not strict:
             value = jsonio.repair(value, Losses())
         found += _broken_rules(value)
@@ -55,21 +55,21 @@ def check_atif(document: bytes | str) -> list[Fault]:
         return [Fault("", error.detail)]
     if cut:
         lacking = {(name,) for name in AtifTrajectory.model_fields if not value.get(name)}
-        found = [fault for fault in found if fault[0] not in lacking]  # They may have stood after the cut.
+        found = [fault for fault in found if fault[0] not in lacking]  # These may be in the lost part.
         place: Place = ("steps", len(value["steps"])) if cut.step else cut.members
         found.append((place, f"the JSON is cut or damaged after byte {cut.at} ({cut.reason})"))
-    return [Fault(_spell(place), problem) for place, problem in found]
+    return [Fault(_path_text(place), problem) for place, problem in found]
 
 
-def _spell(place: Place) -> str:
+def _path_text(place: Place) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key[:_MAX_NAME]}" for key in place).removeprefix(".")
 
 
-def _not_json(value: Any, place: Place) -> Found:
+def _non_json_values(value: Any, place: Place) -> Found:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _not_json(key, place)
-            yield from _not_json(item, (*place, key))
+            yield from _non_json_values(key, place)
+            yield from _non_json_values(item, (*place, key))
         return
     losses = Losses()
     jsonio.repair(value, losses)
@@ -94,7 +94,7 @@ def _broken_rules(root: Json) -> Found:
 
 
 def _apply_version(trajectory: Block, place: Place, root_version: str) -> Found:
-    """Check what depends on the version, and respell in place what an old version allowed and the models do not."""
+    """Check the rules that depend on the version, and rewrite old spellings in place so that the models accept them."""
     if trajectory.error:
         return
     version = trajectory.raw.pop("schema_version", None)
@@ -126,7 +126,11 @@ def _audio_parts(trajectory: Block, place: Place) -> Iterator[Place]:
 
 
 def _place(details: ErrorDetails, root: Json) -> Place | None:
-    """Where an error is in the document, or None if it is of a union's choice that the value was not meant for."""
+    """Where a pydantic error is in the document.
+
+    For a union, pydantic reports an error for every alternative. Those of an alternative that the value clearly was
+    not meant to be, such as the audio errors of an image, give None.
+    """
     place: list[str | int] = []
     parent: Any = None
     value: Any = root

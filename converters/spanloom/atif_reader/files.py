@@ -28,18 +28,18 @@ class AtifFile:
     """One ATIF document as it was read."""
 
     document: Block
-    """The root object; when `cut` is set, the members and steps that end before the cut."""
+    """The top-level object. For a damaged file it holds only what could be parsed."""
     cut: Cut | None = None
     path: Path | None = None
 
     @property
     def units(self) -> int:
-        """How many roots and steps the file accounts for, at any depth, readable or not."""
+        """The number of trajectories plus steps, counting embedded, unreadable and half-written ones."""
         whole = sum(1 + len(trajectory.steps or ()) for trajectory in trajectories(self.document))
         return whole + bool(self.cut and self.cut.step)
 
     def named_files(self, folder: StrPath | None = None) -> list[str]:
-        """The continuation, then each subagent file, joined to `folder`: by default the file's own. No URLs."""
+        """Paths of the continuation and subagent files, resolved from `folder` or this file's. URLs are skipped."""
         names = [self.document.continued_trajectory_ref]
         names += [ref.trajectory_path for each in trajectories(self.document) for ref in references(each)]
         base = os.fspath(folder) if folder is not None else os.path.dirname(self.path or "")
@@ -60,7 +60,7 @@ def parse_atif(data: bytes | str) -> AtifFile:
     """Read a document of any version from its text, keeping bad blocks and salvaging what precedes a cut.
 
     Raises:
-        Rejected: It is neither a JSON object nor the start of one, or it is too large or too deep.
+        Rejected: The text does not begin as a JSON object, or exceeds the size or nesting limit.
     """
     value, cut, _ = syntax.decode(data, keep_spelling=True)
     return AtifFile(Block(AtifTrajectory, value), cut)
@@ -77,7 +77,7 @@ def read_atif(source: Source) -> AtifFile:
 def probe_atif(source: Source) -> str | None:
     """The `schema_version` of an ATIF document, whatever follows it, or None for anything else.
 
-    Bytes may be just the head of a file. A path or a stream is read further only if its head does not decide.
+    Bytes may be just the head of a file. A path or stream is read in full only if its head has no version.
     """
     try:
         with _opened(source) as stream:

@@ -1,4 +1,4 @@
-"""One trajectory out of a document and the continuation and subagent files that it names."""
+"""Merging a document with the continuation and subagent files that it refers to."""
 
 import os
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spanloom.atif_reader import locations, syntax
 from spanloom.atif_reader.blocks import references
-from spanloom.atif_reader.continuation import Chain
+from spanloom.atif_reader.continuation import JoinedTrajectory
 from spanloom.atif_reader.files import StrPath, naming, read_bytes
 from spanloom.atif_reader.upgrade import NEWEST, embed, upgrade_atif
 from spanloom.errors import Rejected
@@ -50,7 +50,7 @@ def follow_atif(
         trajectory = upgrade_atif((load or read_bytes)(path) if document is None else document)
     follower = _Follower(os.path.dirname(path) if root is None else os.fspath(root), load or _load_regular_file)
     follower.tried.add(follower.locate(path, os.path.basename(path)))
-    follower.complete(trajectory, path, 0)
+    follower.follow_references(trajectory, path, 0)
     if follower.absorbed and trajectory.schema_version != NEWEST and trajectory.has_audio():
         trajectory.schema_version = "ATIF-v1.8"
     return Followed(trajectory, follower.absorbed)
@@ -72,8 +72,8 @@ class _Follower:
     def locate(self, referrer: str, name: str) -> str | None:
         return locations.within(self.root, locations.join(os.path.dirname(referrer), name))
 
-    def absorb(self, path: str | None) -> AtifTrajectory | None:
-        """Read a file, unless it was tried before: so no cycle is entered and no conversation appears twice."""
+    def read_once(self, path: str | None) -> AtifTrajectory | None:
+        """Read a file, or give None. Each is read only once, which stops cycles and duplicate conversations."""
         if path is None or path in self.tried or len(self.tried) > MAX_FILES or self.bytes_left < 0:
             return None
         self.tried.add(path)
@@ -88,35 +88,35 @@ class _Follower:
         self.absorbed.append(path)
         return trajectory
 
-    def complete(self, trajectory: AtifTrajectory, path: str, level: int) -> None:
-        """Take in everything that a trajectory, read from `path`, names."""
-        chain = Chain(trajectory)
+    def follow_references(self, trajectory: AtifTrajectory, path: str, level: int) -> None:
+        """Merge into a trajectory, which was read from `path`, every file that it refers to."""
+        joined = JoinedTrajectory(trajectory)
         children = [(child, path) for child in trajectory.subagent_trajectories or ()]
         refs = [(ref, path) for ref in references(trajectory)]
         while name := trajectory.continued_trajectory_ref:
             next_path = self.locate(path, name)
-            sequel = self.absorb(next_path)
-            if next_path is None or sequel is None:
+            continuation = self.read_once(next_path)
+            if next_path is None or continuation is None:
                 trajectory.losses.add(Loss.DOCUMENT_CUT)
                 break
             path = next_path
-            chain.append(sequel)
-            children += [(child, path) for child in sequel.subagent_trajectories or ()]
-            refs += [(ref, path) for ref in references(sequel)]
-        chain.close()
+            joined.append(continuation)
+            children += [(child, path) for child in continuation.subagent_trajectories or ()]
+            refs += [(ref, path) for ref in references(continuation)]
+        joined.close()
         for child, source in children:
-            self.complete(child, source, level + 1)
+            self.follow_references(child, source, level + 1)
         self.embed_files(trajectory, refs, level + 1)
 
     def embed_files(self, parent: AtifTrajectory, refs: list[tuple[AtifSubagentRef, str]], level: int) -> None:
         taken = {child.trajectory_id for child in parent.subagent_trajectories or ()}
-        # Settled first, because several files may claim one id.
+        # Listed before embedding adds to `taken`, because several files may use the same id.
         outside = [(ref, source) for ref, source in refs if ref.trajectory_id not in taken]
         embedded: dict[str | None, str | None] = {}
         for ref, source in outside:
             path = self.locate(source, ref.trajectory_path) if ref.trajectory_path else None
-            if path and level <= MAX_LEVELS and (child := self.absorb(path)):
-                self.complete(child, path, level)
+            if path and level <= MAX_LEVELS and (child := self.read_once(path)):
+                self.follow_references(child, path, level)
                 child.trajectory_id = child.trajectory_id or ref.trajectory_id or ref.trajectory_path
                 embed(parent, child, taken)
                 embedded[path] = child.trajectory_id

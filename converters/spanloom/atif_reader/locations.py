@@ -20,7 +20,7 @@ def join(folder: str, name: str) -> str:
 
 
 def within(root: str, location: str) -> str | None:
-    """The one name under `root` of a cleaned location, or None if it is elsewhere or a link leads it elsewhere."""
+    """A location from `join` with its symbolic links resolved, or None if that is outside `root`."""
     if is_url(root) or is_url(location):
         return location if is_url(root) and location.startswith(join(root, ".").rstrip("/") + "/") else None
     if "\0" in location:

@@ -1,10 +1,10 @@
-"""Numbers as they were written, and as leniently as Harbor reads them."""
+"""Keeping the spelling of JSON numbers, and reading counts as leniently as Harbor does."""
 
 import math
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-_MAX_DIGITS = 19  # Those of a 64-bit count. Without a bound, "1e999999999" would be expanded.
+_MAX_DIGITS = 19  # Enough for 64 bits. Without a limit, "1e999999999" would become a billion-digit integer.
 
 
 class Number(float):
@@ -23,7 +23,7 @@ def spelled(text: str) -> float:
 
 
 def read_int(raw: Any) -> int | None:
-    """A count written as `12`, `12.0` or `"12"`; None for anything else. A bare integer is `type(raw) is int`."""
+    """A count written as `12`, `12.0` or `"12"`; None for anything else."""
     if type(raw) is int:
         return raw
     if not isinstance(raw, float | str):

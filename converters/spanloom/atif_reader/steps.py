@@ -19,20 +19,21 @@ from spanloom.formats.atif import (
 )
 from spanloom.formats.content import media_part, text_part, tool_call
 from spanloom.ids import content_id
+from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
 _SOURCES = {"system": "system", "user": "user", "human": "user", "agent": "agent", "assistant": "agent"}
 
-Waiting = dict[str, AtifStep]
+Unanswered = dict[str, AtifStep]
 """The calls that have no result yet: each id, and the step that made the call."""
 
 
 def repair_steps(trajectory: Draft[AtifTrajectory]) -> list[AtifStep]:
     """The steps that can be read, numbered from 1. The others are set aside."""
     steps: list[AtifStep] = []
-    waiting: Waiting = {}
-    for index, raw in enumerate(trajectory.listed(trajectory.members.get("steps"))):
-        step = valid(AtifStep, raw) or _step(raw, index, waiting, trajectory.losses)
+    unanswered: Unanswered = {}
+    for index, raw in enumerate(trajectory.as_list(trajectory.members.get("steps"))):
+        step = valid(AtifStep, raw) or _step(raw, index, unanswered, trajectory.losses)
         if step is None:
             trajectory.set_aside(f"steps[{index}]", raw, Loss.MESSAGE_INVALID)
             continue
@@ -40,15 +41,15 @@ def repair_steps(trajectory: Draft[AtifTrajectory]) -> list[AtifStep]:
         if step.step_id != len(steps):
             trajectory.losses.add(Loss.BLOCK_REPAIRED, int(step.step_id != index + 1))
             step.step_id = len(steps)
-        waiting.update((call.tool_call_id, step) for call in step.tool_calls or ())
+        unanswered.update((call.tool_call_id, step) for call in step.tool_calls or ())
         for result in step.observation.results if step.observation else ():
-            waiting.pop(result.source_call_id or "", None)
+            unanswered.pop(result.source_call_id or "", None)
     return steps
 
 
-def _step(raw: Any, index: int, waiting: Waiting, losses: Losses) -> AtifStep | None:
+def _step(raw: Any, index: int, unanswered: Unanswered, losses: Losses) -> AtifStep | None:
     source = _source(raw) if isinstance(raw, dict) else None
-    if source is None:  # To guess who spoke would make a wrong row out of an incomplete one.
+    if source is None:  # Guessing the speaker could give a wrong row. Skipping the step marks it incomplete.
         return None
     step = Draft(AtifStep, raw, losses)
     members = step.members
@@ -56,37 +57,42 @@ def _step(raw: Any, index: int, waiting: Waiting, losses: Losses) -> AtifStep | 
         step.set_aside("source", members.get("source"))
         members["source"] = source
     if (step.count("step_id") or 0) < 1:
-        step.mend("step_id", index + 1)
+        step.replace("step_id", index + 1)
     if members.get("message") is None:
-        _count_stray_text(step)
-        step.mend("message", "")
+        _count_misnamed_content(step)
+        step.replace("message", "")
     members["message"] = _content(step, "message")
     if not isinstance(members.get("timestamp"), str):
-        step.evict("timestamp", Loss.VALUE_INVALID)
+        step.move_to_extra("timestamp", Loss.VALUE_INVALID)
     if source != "agent":
         for name in AGENT_ONLY:
-            step.evict(name, Loss.PART_INVALID if name == "tool_calls" and members.get(name) else Loss.BLOCK_REPAIRED)
+            step.move_to_extra(
+                name, Loss.PART_INVALID if name == "tool_calls" and members.get(name) else Loss.BLOCK_REPAIRED
+            )
     elif (
         step.count("llm_call_count") == 0 and (members.get("metrics"), members.get("reasoning_content")) != (None,) * 2
     ):
-        step.evict("llm_call_count")
-    step.nest("metrics", AtifMetrics)
+        step.move_to_extra("llm_call_count")
+    step.repair_nested("metrics", AtifMetrics)
     calls = _calls(step, index)
     members["tool_calls"] = calls or None
-    results = _results(step, {call.tool_call_id for call in calls}, waiting)
+    results = _results(step, {call.tool_call_id for call in calls}, unanswered)
     members["observation"] = new_observation(results=results) if results else None
     return step.finish()
 
 
-def _source(raw: dict[str, Any]) -> str | None:
+def _source(raw: Json) -> str | None:
     source = raw.get("source")
     if source is None:
         return "agent" if raw.get("tool_calls") or raw.get("reasoning_content") or raw.get("metrics") else None
     return _SOURCES.get(source.lower()) if isinstance(source, str) else None
 
 
-def _count_stray_text(block: Draft[Any]) -> None:
-    """A block that has no content may have it under another name, and `extra` is in no transcript."""
+def _count_misnamed_content(block: Draft[Any]) -> None:
+    """Count a content loss if a block without content has an unknown member that could be its content.
+
+    Unknown members move to `extra`, so that text would be missing from the conversation.
+    """
     if any(value and isinstance(value, str | list | dict) for value in block.unknown.values()):
         block.losses.add(Loss.PART_INVALID)
 
@@ -99,7 +105,7 @@ def _content(owner: Draft[Any], name: str) -> AtifContent:
     items = value if isinstance(value, list) else [value]
     # A tool may well return a list of records, but a message that is a list can only be parts.
     if any(map(_is_part, items)) or (isinstance(value, list) and (name == "message" or not value)):
-        return [part for at, raw in enumerate(owner.listed(value)) for part in _parts(raw, owner, f"{name}[{at}]")]
+        return [part for at, raw in enumerate(owner.as_list(value)) for part in _parts(raw, owner, f"{name}[{at}]")]
     owner.losses.add(Loss.BLOCK_REPAIRED)
     return jsonio.as_text(value)
 
@@ -110,7 +116,7 @@ def _is_part(raw: Any) -> bool:
     return (raw["type"] == "text" and isinstance(raw.get("text"), str)) or _media(raw) is not None
 
 
-def _media(part: dict[str, Any]) -> tuple[str, str, str | None] | None:
+def _media(part: Json) -> tuple[str, str, str | None] | None:
     """The modality, path and media type of a part that names a file, in ATIF's way or in OpenAI's."""
     match part:
         case {"type": str(kind), "source": {"path": str(path), "media_type": str(media_type)}}:
@@ -131,7 +137,7 @@ def _parts(raw: Any, owner: Draft[Any], place: str) -> list[AtifContentPart]:
         return [text_part(raw)]
     parts = []
     if isinstance(raw, dict):
-        # The text of another kind of part, such as reasoning, was not said to anyone.
+        # Reasoning parts have `text` too, but it must not become part of the message.
         if isinstance(text := raw.get("text"), str) and raw.get("type") not in ("reasoning", "thinking"):
             parts.append(text_part(text))
             raw = {name: value for name, value in raw.items() if name != "text"}
@@ -144,7 +150,7 @@ def _parts(raw: Any, owner: Draft[Any], place: str) -> list[AtifContentPart]:
 
 def _calls(step: Draft[AtifStep], step_index: int) -> list[AtifToolCall]:
     calls = []
-    for index, raw in enumerate(step.listed(step.members.get("tool_calls"))):
+    for index, raw in enumerate(step.as_list(step.members.get("tool_calls"))):
         if call := valid(AtifToolCall, raw) or _call(raw, (step_index, index), step.losses):
             calls.append(call)
         else:
@@ -167,7 +173,7 @@ def _call(raw: Any, position: tuple[int, int], losses: Losses) -> AtifToolCall |
         call_id = f"call_{content_id([position, raw], length=24)}"
     arguments = raw.get("arguments", function.get("arguments"))
     if arguments is None:
-        _count_stray_text(call)
+        _count_misnamed_content(call)
     not_objects = losses.get(Loss.ARGUMENTS_NOT_OBJECT)
     made = tool_call(call_id, name, arguments, losses)
     if not isinstance(arguments, dict) and losses.get(Loss.ARGUMENTS_NOT_OBJECT) == not_objects:
@@ -176,7 +182,7 @@ def _call(raw: Any, position: tuple[int, int], losses: Losses) -> AtifToolCall |
     return made
 
 
-def _results(step: Draft[AtifStep], call_ids: set[str], waiting: Waiting) -> list[AtifObservationResult]:
+def _results(step: Draft[AtifStep], call_ids: set[str], unanswered: Unanswered) -> list[AtifObservationResult]:
     """The results that belong on this step. One that answers an earlier step's call is moved there."""
     held = step.members.get("observation")
     if isinstance(held, dict) and "results" in held:
@@ -189,7 +195,7 @@ def _results(step: Draft[AtifStep], call_ids: set[str], waiting: Waiting) -> lis
         step.losses.add(Loss.BLOCK_REPAIRED)
         held = held if isinstance(held, list) else [] if held == {} else [held]
     results = []
-    for raw in step.listed(held):
+    for raw in step.as_list(held):
         if raw is None:
             step.losses.add(Loss.PART_INVALID)
             continue
@@ -197,7 +203,7 @@ def _results(step: Draft[AtifStep], call_ids: set[str], waiting: Waiting) -> lis
         call_id = result.source_call_id
         if call_id is None or call_id in call_ids:
             results.append(result)
-        elif caller := waiting.pop(call_id, None):
+        elif caller := unanswered.pop(call_id, None):
             step.losses.add(Loss.RESULT_MOVED)
             caller.observation = caller.observation or new_observation(results=[])
             caller.observation.results.append(result)
@@ -216,14 +222,14 @@ def _result(raw: Any, losses: Losses) -> AtifObservationResult:
         raw = {"content": raw}
     result = Draft(AtifObservationResult, raw, losses)
     if raw.get("content") is None:
-        _count_stray_text(result)
+        _count_misnamed_content(result)
     else:
         result.members["content"] = _content(result, "content")
     refs = []
-    for index, ref in enumerate(result.listed(raw.get("subagent_trajectory_ref"))):
+    for index, ref in enumerate(result.as_list(raw.get("subagent_trajectory_ref"))):
         if isinstance(ref, dict) and any(type(ref.get(key)) is str for key in ("trajectory_id", "trajectory_path")):
             refs.append(Draft(AtifSubagentRef, ref, losses).finish())
-        else:  # Such as the session id alone that was enough before v1.7, which resolves nothing.
+        else:  # For example a reference with only a session id: valid before v1.7, but it cannot be followed.
             result.set_aside(f"subagent_trajectory_ref[{index}]", ref, Loss.SUBAGENT_DROPPED)
     result.members["subagent_trajectory_ref"] = refs or None
     return result.finish()

@@ -1,4 +1,4 @@
-"""A document's bytes to its JSON value and back, keeping whatever precedes a cut."""
+"""Parsing and writing a document's JSON. If the text is cut or damaged, the part before that is kept."""
 
 import json
 import re
@@ -15,9 +15,9 @@ from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
 
 MAX_SIZE = 1 << 30
-"""A larger document is refused rather than read into memory."""
+"""The size limit for one document, in bytes. It bounds the memory that reading takes."""
 MAX_DEPTH = jsonio.MAX_DEPTH + 50
-"""Room for the deepest value that a conversion carries, and for the blocks around it."""
+"""The nesting limit: that of any other value, plus 50 levels for the ATIF objects that contain it."""
 
 _OBJECT_START = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\r\n]*\{[ \t\r\n]*(?:["}]|\Z)')
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -33,7 +33,7 @@ class Cut:
     at: int
     """The offset of the byte after the last root member or step that parsed."""
     step: bool
-    """Whether a step was cut short. It is not among the document's steps."""
+    """True if the damage is inside a step, which is then left out."""
     members: tuple[str, ...]
     """The root members whose name was read but not their whole value."""
     reason: str
@@ -77,7 +77,7 @@ def decode(document: bytes | str, *, keep_spelling: bool = False) -> Decoded:
 
 
 def encode(value: Any) -> bytes:
-    """Compact JSON with every number as it was read. No library writes both those and lone surrogates."""
+    """Compact JSON with every number as it was read. Written here because no library also allows lone surrogates."""
     return _to_bytes(_text(value))
 
 
@@ -95,7 +95,7 @@ def _text(value: Any) -> str:
 
 def salvage(data: bytes, number: Callable[[str], float] = float) -> Decoded:
     """Read root members and steps one at a time, up to the first that does not parse."""
-    # A byte that is not UTF-8 becomes a lone surrogate, which keeps offsets exact and is mended as those are.
+    # A byte that is not UTF-8 becomes a lone surrogate, which keeps offsets exact. It is replaced later.
     scanner = _Scanner(data.decode(errors="surrogateescape"), number)
     try:
         scanner.read_root()
@@ -107,7 +107,7 @@ def salvage(data: bytes, number: Callable[[str], float] = float) -> Decoded:
 
 
 class _Scanner:
-    """The punctuation of the root object and its `steps`. Every value is left to the `json` module."""
+    """Walks the root object and its `steps` list, and has the `json` module parse each value in them."""
 
     def __init__(self, text: str, number: Callable[[str], float]) -> None:
         def integer(digits: str) -> float:

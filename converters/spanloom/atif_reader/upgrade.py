@@ -9,7 +9,7 @@ import orjson
 from spanloom import jsonio
 from spanloom.atif_reader import syntax
 from spanloom.atif_reader.blocks import VERSIONS
-from spanloom.atif_reader.draft import Draft, keep, valid
+from spanloom.atif_reader.draft import Draft, add_to_extra, valid
 from spanloom.atif_reader.steps import repair_steps
 from spanloom.atif_reader.syntax import Cut, Decoded
 from spanloom.errors import Reason, Rejected
@@ -54,7 +54,7 @@ def upgrade_atif(document: bytes | str | Json, *, cut: Cut | None = None) -> Ati
 
 
 def _checked(value: Any) -> Decoded:
-    """Hold a parsed value to the same terms as text. Writing it out is far quicker than walking it."""
+    """Apply the checks for text (depth, NaN, surrogates) to a parsed value. Serialising it is the quickest way."""
     with suppress(orjson.JSONEncodeError):
         data = orjson.dumps(value)
         shallow = isinstance(value, dict) and not jsonio.nests_deeper(data, syntax.MAX_DEPTH)
@@ -91,21 +91,21 @@ def _repaired(raw: Json, losses: Losses) -> AtifTrajectory | None:
     if not steps:
         return None
     draft.members.update(steps=steps, agent=valid(AtifAgent, raw.get("agent")) or _agent(draft))
-    draft.nest("final_metrics", AtifFinalMetrics)
+    draft.repair_nested("final_metrics", AtifFinalMetrics)
     return draft.finish()
 
 
 def _agent(trajectory: Draft[AtifTrajectory]) -> AtifAgent:
     raw = trajectory.members.get("agent")
     if not isinstance(raw, dict):
-        trajectory.evict("agent")
+        trajectory.move_to_extra("agent")
         raw = {"name": raw} if isinstance(raw, str) else {}
     agent = Draft(AtifAgent, raw, trajectory.losses)
     for name in ("name", "version"):
         if agent.text(name) is None:
-            agent.mend(name, "unknown")
+            agent.replace(name, "unknown")
     tools = []
-    for index, tool in enumerate(agent.listed(raw.get("tool_definitions"))):
+    for index, tool in enumerate(agent.as_list(raw.get("tool_definitions"))):
         if isinstance(tool, dict):
             tools.append(tool)
         else:
@@ -144,4 +144,4 @@ def _set_aside(trajectory: AtifTrajectory, place: str, value: Any, loss: Loss) -
     trajectory.losses.add(loss)
     if value is not None:
         trajectory.extra = trajectory.extra or {}
-        keep(trajectory.extra, place, jsonio.repair(value, trajectory.losses))
+        add_to_extra(trajectory.extra, place, jsonio.repair(value, trajectory.losses))

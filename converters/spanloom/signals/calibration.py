@@ -11,32 +11,34 @@ from spanloom.signals.measures import RATIO_DIGITS, Unknown, measure
 from spanloom.signals.thresholds import BUNDLED, Thresholds
 
 MIN_RUNS = 20
-"""The fewest values that have a 95th percentile."""
+"""With fewer runs than this, a 95th percentile means little."""
 _SIGNIFICANT_DIGITS = 3
 
 
-class _Recipe(NamedTuple):
+class _Derivation(NamedTuple):
+    """How one threshold is derived: as a percentile of a measure."""
+
     measure: str
     percentile: int
-    idle: float | None = 0
-    """The value in a run where the thing measured never happens. None where happening once is what the tag is for."""
+    baseline: float | None = 0
+    """The measure's value in an uneventful run, such as 0 retries. None if even one occurrence should fire the tag."""
 
 
-_RECIPES = {
-    "max_autonomous_steps": _Recipe("max_autonomous_steps", 80),
-    "max_autonomous_duration_ms": _Recipe("max_autonomous_duration_ms", 80),
-    "subagent_step_share": _Recipe("subagent_step_share", 90),
-    "tool_call_count": _Recipe("tool_call_count", 75),
-    "tool_error_rate": _Recipe("tool_error_rate", 90),
-    "tool_retry_count": _Recipe("tool_retry_count", 90),
-    "looping_retry_count": _Recipe("tool_retry_count", 95),
-    "duplicate_tool_call_count": _Recipe("duplicate_tool_call_count", 90),
-    "distinct_tool_arg_ratio": _Recipe("distinct_tool_arg_ratio", 10, idle=1),
-    "consecutive_same_tool_max": _Recipe("consecutive_same_tool_max", 95, idle=1),
-    "tool_loop_count": _Recipe("tool_loop_count", 90, idle=None),
-    "empty_tool_result_count": _Recipe("empty_tool_result_count", 90, idle=None),
-    "max_tool_result_bytes": _Recipe("max_tool_result_bytes", 95),
-    "total_tool_result_bytes": _Recipe("total_tool_result_bytes", 95),
+_DERIVATIONS = {
+    "max_autonomous_steps": _Derivation("max_autonomous_steps", 80),
+    "max_autonomous_duration_ms": _Derivation("max_autonomous_duration_ms", 80),
+    "subagent_step_share": _Derivation("subagent_step_share", 90),
+    "tool_call_count": _Derivation("tool_call_count", 75),
+    "tool_error_rate": _Derivation("tool_error_rate", 90),
+    "tool_retry_count": _Derivation("tool_retry_count", 90),
+    "looping_retry_count": _Derivation("tool_retry_count", 95),
+    "duplicate_tool_call_count": _Derivation("duplicate_tool_call_count", 90),
+    "distinct_tool_arg_ratio": _Derivation("distinct_tool_arg_ratio", 10, baseline=1),
+    "consecutive_same_tool_max": _Derivation("consecutive_same_tool_max", 95, baseline=1),
+    "tool_loop_count": _Derivation("tool_loop_count", 90, baseline=None),
+    "empty_tool_result_count": _Derivation("empty_tool_result_count", 90, baseline=None),
+    "max_tool_result_bytes": _Derivation("max_tool_result_bytes", 95),
+    "total_tool_result_bytes": _Derivation("total_tool_result_bytes", 95),
 }
 
 
@@ -45,7 +47,7 @@ class Calibrator:
 
     def __init__(self) -> None:
         self.runs = 0
-        self._histograms: dict[str, Counter[float]] = {recipe.measure: Counter() for recipe in _RECIPES.values()}
+        self._histograms: dict[str, Counter[float]] = {how.measure: Counter() for how in _DERIVATIONS.values()}
 
     def add(self, trajectory: AtifTrajectory) -> Self:
         """Count one run, under each measure that it has the evidence for."""
@@ -65,38 +67,38 @@ class Calibrator:
 
     def uncalibrated(self) -> list[str]:
         """The thresholds that keep their defaults because fewer than `MIN_RUNS` runs had their measure."""
-        return [name for name, recipe in _RECIPES.items() if self._histograms[recipe.measure].total() < MIN_RUNS]
+        return [name for name, how in _DERIVATIONS.items() if self._histograms[how.measure].total() < MIN_RUNS]
 
     def thresholds(self) -> Thresholds:
         too_few = self.uncalibrated()
         derived = {
-            name: round(_threshold(self._histograms[recipe.measure], recipe, getattr(BUNDLED, name)), RATIO_DIGITS)
-            for name, recipe in _RECIPES.items()
+            name: round(_threshold(self._histograms[how.measure], how, getattr(BUNDLED, name)), RATIO_DIGITS)
+            for name, how in _DERIVATIONS.items()
             if name not in too_few
         }
-        if "tool_retry_count" in derived:  # An idle 90th percentile can have been replaced by more than the 95th.
+        if "tool_retry_count" in derived:  # `_threshold` may have raised the 90th percentile above the 95th.
             derived["looping_retry_count"] = max(derived["looping_retry_count"], derived["tool_retry_count"])
         return Thresholds(**derived)
 
 
 def _bucket(value: float) -> float:
-    """Ratios are already rounded. Large counts round up, so that runs which are all alike never exceed their own."""
+    """Round a large value to bound the histogram. It rounds up so that identical runs stay within their threshold."""
     if value < 10**_SIGNIFICANT_DIGITS:
         return value
     width: int = 10 ** (len(str(int(value))) - _SIGNIFICANT_DIGITS)
     return math.ceil(value / width) * width
 
 
-def _threshold(histogram: Counter[float], recipe: _Recipe, default: float) -> float:
-    value = _percentile(histogram, recipe.percentile)
-    if recipe.idle is None:
+def _threshold(histogram: Counter[float], how: _Derivation, default: float) -> float:
+    value = _percentile(histogram, how.percentile)
+    if how.baseline is None:
         return value
-    sign = 1 if recipe.percentile > 50 else -1  # The direction in which a run is worse.
-    if sign * value > sign * recipe.idle:
+    sign = 1 if how.percentile > 50 else -1  # The direction in which a run is worse.
+    if sign * value > sign * how.baseline:
         return value
-    # Nearly every run is idle, so the percentile would call a single retry a loop and one byte heavy output.
-    # The typical run that is not idle sets the bar instead, unless the default would already flag that run.
-    active = Counter({seen: count for seen, count in histogram.items() if sign * seen > sign * recipe.idle})
+    # The percentile is the baseline, such as 0 retries, so a single retry would fire the tag. Use the median of the
+    # runs that are beyond the baseline instead, or the default if that is stricter.
+    active = Counter({seen: count for seen, count in histogram.items() if sign * seen > sign * how.baseline})
     return sign * min(sign * _percentile(active, 50), sign * default) if active else default
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from spanloom.signals.report import compute_signals
 from spanloom.signals.tags import TAG_NAMES
@@ -10,17 +10,25 @@ from spanloom.signals.thresholds import BUNDLED, Thresholds
 
 
 class Score(dict[str, Any]):
-    """A dict, as evaluatorq accepts from a scorer, that also reads like its `EvaluationResult`."""
+    """A scorer's result: the dict that evaluatorq expects, with the attributes of its `EvaluationResult` as well."""
 
-    value = property(lambda self: self["value"])
-    explanation = property(lambda self: self["explanation"])
-    pass_ = property(lambda self: self["pass"])
+    @property
+    def value(self) -> bool | None:
+        return cast(bool | None, self["value"])
+
+    @property
+    def explanation(self) -> str:
+        return cast(str, self["explanation"])
+
+    @property
+    def pass_(self) -> bool | None:
+        return cast(bool | None, self["pass"])
 
 
 def signal_evaluators(names: str | Iterable[str] = "tags", *, thresholds: Thresholds = BUNDLED) -> list[dict[str, Any]]:
     """One `{"name", "scorer"}` per tag, or per named tag, for the `evaluators` list of an evaluatorq run.
 
-    A tag that fires fails. Output that is not a run, or lacks the evidence, neither passes nor fails.
+    An evaluator fails when its tag fires. It gives no verdict if the tag is inconclusive or the output is not a run.
 
     Raises:
         ValueError: A name is not a tag's.

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spanloom import jsonio
 from spanloom.formats import slots
@@ -12,7 +12,7 @@ from spanloom.formats.atif import AtifObservationResult, AtifStep, AtifToolCall,
 from spanloom.formats.content import plain_text
 from spanloom.formats.outcome import has_failed, was_retried
 from spanloom.losses import Losses
-from spanloom.signals.work import Stretch, first_results, stretches_of
+from spanloom.signals.turns import UserTurn, first_results, user_turns
 
 MEASURE_NAMES = (
     "max_autonomous_steps",
@@ -70,20 +70,20 @@ class _Call(NamedTuple):
 
 def measure(trajectory: AtifTrajectory) -> Measures:
     """Every measure of a run, in time linear in its size."""
-    stretches = stretches_of(trajectory)
-    own = [step for stretch in stretches for step in stretch.steps]
-    agents = [own, *(steps for stretch in stretches for steps in stretch.subagents)]
+    turns = user_turns(trajectory)
+    own = [step for turn in turns for step in turn.steps]
+    agents = [own, *(steps for turn in turns for steps in turn.subagents)]
     if any(_has_untyped_calls(step.extra) for steps in agents for step in steps if step.extra):
         return dict.fromkeys(MEASURE_NAMES, _UNTYPED_CALLS)
 
     calls = [_calls(steps) for steps in agents]
     every_call = [call for made in calls for call in made]
-    turns = stretches[1:]
-    sizes = [_size(stretch.steps) + sum(map(_size, stretch.subagents)) for stretch in stretches]
+    prompted = turns[1:]  # The first holds what came before any user message.
+    sizes = [_size(turn.steps) + sum(map(_size, turn.subagents)) for turn in turns]
     total = sum(sizes)
     return {
         "max_autonomous_steps": max(sizes[1:], default=_NO_USER),
-        "max_autonomous_duration_ms": _longest_time(turns) if turns else _NO_USER,
+        "max_autonomous_duration_ms": _longest_time(prompted) if prompted else _NO_USER,
         "subagent_step_share": _ratio(total - _size(own), total, _NO_AGENT),
         "terminal_answer_present": _is_answer(trajectory, own[-1]) if own else _NO_AGENT,
         "tool_call_count": len(every_call),
@@ -107,7 +107,7 @@ def _has_untyped_calls(extra: jsonio.Json) -> bool:
 
 
 def _size(steps: list[AtifStep]) -> int:
-    """Model turns plus tool calls. A step that code made without a model is no turn."""
+    """Model turns plus tool calls. A step with `llm_call_count` 0 made no model call, so is not a turn."""
     return sum((step.llm_call_count != 0) + len(step.tool_calls or ()) for step in steps)
 
 
@@ -117,7 +117,7 @@ def _is_answer(trajectory: AtifTrajectory, step: AtifStep) -> bool:
     return bool(plain_text(step.message, Losses()).strip())
 
 
-def _longest_time(turns: list[Stretch]) -> float | Unknown:
+def _longest_time(turns: list[UserTurn]) -> float | Unknown:
     """Milliseconds from a user's turn to the last thing that the agent is known to have done about it."""
     longest = None
     for turn in turns:
@@ -135,7 +135,7 @@ def _seconds(timestamp: str) -> float:
 
 def _times(step: AtifStep) -> list[float]:
     times = [_seconds(step.timestamp)] if step.timestamp else []
-    intervals: list[Any] = [result.extra for result in first_results(step).values()]
+    intervals: list[object] = [result.extra for result in first_results(step).values()]
     for interval in (step.extra and step.extra.get(slots.INVOCATION), *intervals):
         if isinstance(interval, dict):
             for time in interval.get(slots.START_TIMESTAMP), interval.get(slots.END_TIMESTAMP):
@@ -187,7 +187,7 @@ def _retries(agents: list[list[_Call]]) -> int | Unknown:
 
 
 def _repetition(agents: list[list[_Call]]) -> Measures:
-    """Duplicates are counted over the whole run; runs and loops within one agent."""
+    """Duplicates are counted across all agents. Consecutive calls and loops are counted within each agent."""
     longest = repeats = oscillations = 0
     for calls in agents:
         last = before_last = None
@@ -216,7 +216,7 @@ def _repetition(agents: list[list[_Call]]) -> Measures:
 
 
 def _output(calls: list[_Call]) -> Measures:
-    unreported = Losses()  # Media is sized as its marker, but nothing is being converted.
+    unreported = Losses()  # Media counts as the size of its text marker. That is not a loss to report.
     texts = [plain_text(call.result.content, unreported) for call in calls if call.result]
     sizes = [len(text) if text.isascii() else len(text.encode(errors="surrogatepass")) for text in texts]
     return {

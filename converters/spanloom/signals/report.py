@@ -44,6 +44,6 @@ def compute_signals(trajectory: object, thresholds: Thresholds = BUNDLED) -> Sig
         for name, value in measures.items()
     }
     for name, rule in RULES.items():
-        fired, why = rule.holds(measures, thresholds), "; ".join(rule.deciding(measures, thresholds))
+        fired, why = rule.holds(measures, thresholds), "; ".join(rule.explain(measures, thresholds))
         results[name] = SignalResult(name, None, why) if fired is None else SignalResult(name, fired, reason=why)
     return SignalReport(run.trajectory_id, results)

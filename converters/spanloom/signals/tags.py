@@ -11,7 +11,7 @@ from spanloom.signals.thresholds import BUNDLED, Thresholds
 
 
 class Clause(NamedTuple):
-    """A measure beyond a threshold; with no threshold, a yes-or-no measure that is false."""
+    """A test that a measure is above (or `below`) a threshold. With no threshold, a test that it is false."""
 
     measure: str
     threshold: str | None
@@ -26,8 +26,8 @@ class Clause(NamedTuple):
         limit: float = getattr(thresholds, self.threshold)
         return value < limit if self.below else value > limit
 
-    def deciding(self, measures: Measures, thresholds: Thresholds) -> Iterator[str]:
-        """This clause's facts, in words."""
+    def explain(self, measures: Measures, thresholds: Thresholds) -> Iterator[str]:
+        """The measure and its threshold, as a phrase."""
         value = measures[self.measure]
         if isinstance(value, Unknown):
             yield f"{self.measure} is unknown: {value.why}"
@@ -39,7 +39,7 @@ class Clause(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """At least `needed` of the terms. It is unknown only when the unknown terms could tip it."""
+    """Holds if at least `needed` of its terms do. It is unknown only if unknown terms could change the answer."""
 
     needed: int
     terms: tuple[Clause | Rule, ...]
@@ -51,12 +51,12 @@ class Rule(NamedTuple):
             return True
         return None if met + verdicts.count(None) >= self.needed else False
 
-    def deciding(self, measures: Measures, thresholds: Thresholds) -> Iterator[str]:
+    def explain(self, measures: Measures, thresholds: Thresholds) -> Iterator[str]:
         """The facts that gave this rule its verdict, in words."""
         verdict = self.holds(measures, thresholds)
         for term in self.terms:
             if term.holds(measures, thresholds) is verdict:
-                yield from term.deciding(measures, thresholds)
+                yield from term.explain(measures, thresholds)
 
 
 def _above(name: str) -> Clause:

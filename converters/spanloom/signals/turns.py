@@ -1,4 +1,4 @@
-"""Which steps of a trajectory are the agent's own work, and which user turn set each one off."""
+"""Splitting a run at its user messages, so that the work done in answer to each can be measured."""
 
 from collections import ChainMap
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ _Scope = ChainMap[str | None, AtifTrajectory]
 
 
 @dataclass(slots=True)
-class Stretch:
+class UserTurn:
     """What the agent did from one user turn to the next."""
 
     opening: AtifStep | None
@@ -21,31 +21,31 @@ class Stretch:
     """The agent steps of each subagent that was started here, at any depth."""
 
 
-def stretches_of(trajectory: AtifTrajectory) -> list[Stretch]:
-    """Split a run at its user turns. A subagent belongs where it is first referred to; if nowhere, at the end."""
-    stretches = [Stretch(None)]
+def user_turns(trajectory: AtifTrajectory) -> list[UserTurn]:
+    """Split a run at its user turns. A subagent goes in the turn that first refers to it, or else in the last."""
+    turns = [UserTurn(None)]
     scope = _scope(trajectory, ChainMap())
-    waiting = _subagents(trajectory, scope)
-    for step in _live_steps(trajectory):
+    unassigned = _subagents(trajectory, scope)
+    for step in _own_steps(trajectory):
         if step.source == "user":
-            stretches.append(Stretch(step))
+            turns.append(UserTurn(step))
         elif step.source == "agent":
-            stretches[-1].steps.append(step)
-        if waiting:
-            _claim(_referred([step], scope), waiting, stretches[-1])
-    _claim([subagent for subagent, _ in waiting.values()], waiting, stretches[-1])
-    return stretches
+            turns[-1].steps.append(step)
+        if unassigned:
+            _assign_subagents(_referred([step], scope), unassigned, turns[-1])
+    _assign_subagents([subagent for subagent, _ in unassigned.values()], unassigned, turns[-1])
+    return turns
 
 
 def first_results(step: AtifStep) -> dict[str | None, AtifObservationResult]:
-    """The result of each of a step's calls, by call id. Where a call has several, the first stands for it."""
+    """The result of each of a step's calls, by call id. If a call has several, the first is used."""
     if step.observation is None:
         return {}
     return {result.source_call_id: result for result in reversed(step.observation.results) if result.source_call_id}
 
 
-def _live_steps(trajectory: AtifTrajectory) -> list[AtifStep]:
-    """The steps that happened in this run: neither copied from an earlier one nor the upkeep of its context."""
+def _own_steps(trajectory: AtifTrajectory) -> list[AtifStep]:
+    """A trajectory's steps, without those copied from an earlier run and those that compact its history."""
     return [
         step
         for step in trajectory.steps
@@ -55,13 +55,13 @@ def _live_steps(trajectory: AtifTrajectory) -> list[AtifStep]:
 
 
 def _scope(trajectory: AtifTrajectory, outer: _Scope) -> _Scope:
-    """What a reference in this trajectory can name. Ids are unique among siblings only, so the nearest wins."""
+    """The subagents that this trajectory can refer to, by id. If an id repeats, the nearest one wins."""
     children = trajectory.subagent_trajectories
     return outer.new_child({child.trajectory_id: child for child in children}) if children else outer
 
 
 def _subagents(trajectory: AtifTrajectory, scope: _Scope) -> dict[int, tuple[AtifTrajectory, _Scope]]:
-    """Every embedded trajectory outside side conversations, by identity, with the scope of its references."""
+    """Every subagent at any depth, with its scope, keyed by `id()`. Side conversations are left out."""
     found = {}
     pending = [(trajectory, scope)]
     while pending:
@@ -84,11 +84,13 @@ def _referred(steps: list[AtifStep], scope: _Scope) -> list[AtifTrajectory]:
     ]
 
 
-def _claim(started: list[AtifTrajectory], waiting: dict[int, tuple[AtifTrajectory, _Scope]], stretch: Stretch) -> None:
-    """Move subagents, and those that they start in turn, from `waiting` to the stretch. None is counted twice."""
+def _assign_subagents(
+    started: list[AtifTrajectory], unassigned: dict[int, tuple[AtifTrajectory, _Scope]], turn: UserTurn
+) -> None:
+    """Move subagents, and those that they start in turn, from `unassigned` to the turn. None is counted twice."""
     while started:
-        if entry := waiting.pop(id(started.pop()), None):
+        if entry := unassigned.pop(id(started.pop()), None):
             subagent, scope = entry
-            steps = _live_steps(subagent)
-            stretch.subagents.append([step for step in steps if step.source == "agent"])
+            steps = _own_steps(subagent)
+            turn.subagents.append([step for step in steps if step.source == "agent"])
             started += _referred(steps, scope)
