@@ -45,7 +45,8 @@ from spanloom.formats.otel import (
     OtelTrace,
     OtelUriPart,
 )
-from spanloom.formats.responses import OutputItem, Response, ResponsesConversation, ResponseUsage
+from spanloom.formats.response import OutputItem, Response, ResponseUsage
+from spanloom.formats.responses import ResponsesConversation
 from spanloom.losses import Loss, Losses, Severity
 
 if TYPE_CHECKING:

@@ -111,11 +111,11 @@ def rows_in_window(trace: RawTrace, records: list[Json], ledger: Ledger) -> list
         trajectory.__dict__["extra"] = (trajectory.extra or {}) | {slots.TRACE_ID: trace.trace_id}
         rows = rows_of(trajectory, trace.trace_id)
         return rows if in_window(as_time(rows[0].fields["started_at"], Losses()), config) else []
-    spans = read_trace(records, trace_id=trace.trace_id, repaired=True)
+    spans = read_trace(records, trace_id=trace.trace_id)
     ledger.tally.count("spans_duplicate", len(records) - len(spans.spans))
     if (config.since or config.until) and not in_window(_first_time(spans), config):
         return []
-    trajectory = otel_to_atif(spans, needs="all" if config.redact or config.tags or config.to != ["chat"] else "row")
+    trajectory = otel_to_atif(spans)
     if lost := {span_id for fragment in trace.fragments for span_id in fragment.lost}:
         trajectory.losses.add(Loss.SPAN_UNREADABLE, len(lost - {span.span_id for span in spans.spans}))
     rows = rows_of(trajectory, trace.trace_id)

@@ -10,9 +10,9 @@ from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMes
 from pydantic import TypeAdapter
 
 from spanloom.errors import Rejected
-from spanloom.spans.attributes import SPELLINGS
 from spanloom.spans.layouts import unwrap
 from spanloom.spans.parts import READERS, UNTYPED
+from spanloom.spans.vocabulary import VOCABULARY
 from tests import messy
 from tests.cases.checking import all_lines, read_cases
 
@@ -30,7 +30,8 @@ KEYS = [
     *("usage", "cost", "status", "events", "input", "output", "duration", "model", "parent_span_id", "mime_type"),
     *UNTYPED,
 ]
-ATTRIBUTES = [name for names in SPELLINGS.values() for name in names] + ["gen_ai.prompt.0.role", "llm.tools.0.tool"]
+ATTRIBUTES = [name for names in VOCABULARY.spellings.values() for name in names]
+ATTRIBUTES += [*sorted(VOCABULARY.places), "gen_ai.prompt.0.role", "llm.tools.0.tool"]
 
 
 def places(value):

@@ -13,7 +13,7 @@ ITEM_TYPES = ["message", "reasoning", "function_call", "function_call_output", "
 PART_TYPES = ["input_text", "input_image", "input_file", "refusal", "compaction", "function", "custom"]
 MEMBERS = ["type", "role", "content", "summary", "text", "call_id", "id", "name", "arguments", "output", "image_url"]
 MEMBERS += ["status", "start_timestamp", "end_timestamp", "metadata", "temperature", "code", "reason"]
-SLOTS = sorted(value for name, value in vars(slots).items() if name.isupper())
+SLOTS = sorted(value for name, value in vars(slots).items() if name.isupper() and isinstance(value, str))
 
 scalars = st.sampled_from([None, True, 0, -1, 2.5, 1e300, "", "a", "error", "assistant", *ITEM_TYPES, *PART_TYPES])
 values = st.recursive(

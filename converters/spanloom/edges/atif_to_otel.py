@@ -1,17 +1,21 @@
 """ATIF to OTel: an `invoke_agent` span per trajectory, over a `chat` span per agent step and its tool spans."""
 
+from dataclasses import dataclass
+from datetime import datetime
+
 from spanloom import jsonio
 from spanloom.edges.atif_to_responses import id_seed, step_times
 from spanloom.edges.step_to_messages import content_parts, input_message, output_parts, result_value
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifMetrics, AtifObservationResult, AtifStep, AtifTrajectory
-from spanloom.formats.base import with_losses
+from spanloom.formats.base import members_of, with_losses
 from spanloom.formats.content import arguments_text, parse_time, time_of
 from spanloom.formats.otel import (
     OtelMessage,
     OtelPart,
     OtelSpan,
     OtelTrace,
+    SpanStatus,
     new_otel_message,
     new_response_part,
     new_span,
@@ -55,6 +59,17 @@ def atif_to_otel(trajectory: AtifTrajectory) -> OtelTrace:
     return with_losses(new_trace(spans=spans), losses)
 
 
+@dataclass(slots=True)
+class _Details:
+    """The fields of a span that are gathered bit by bit, before the span itself, which is frozen, is made."""
+
+    attributes: Json
+    start: datetime | None = None
+    end: datetime | None = None
+    status: SpanStatus = "unset"
+    error_type: str | None = None
+
+
 class _Agent:
     """Writes the spans of one trajectory."""
 
@@ -84,7 +99,7 @@ class _Agent:
             if untimed or step.reasoning_effort is not None or step.is_copied_context or (step.llm_call_count or 0) > 1:
                 losses.add(Loss.METADATA_DROPPED)
         if steps[-1].source != "agent":
-            self._add_input("chat", {})
+            self._add_model_span("chat", self._model_span({}), None)
         for child_id, child in self.embedded.items():
             under, offset = self.placed.get(child_id, (self.span_id, None))
             link: Json = {slots.SUBAGENT_TRAJECTORY_ID: child_id}
@@ -104,7 +119,7 @@ class _Agent:
             "gen_ai.request.model": agent.model_name,
             "gen_ai.conversation.id": trajectory.session_id,
             slots.TRAJECTORY_EXTRA: jsonio.as_text(trajectory.extra) if trajectory.extra else None,
-            slots.FINAL_METRICS: jsonio.as_text(_given(totals.__dict__)) if totals else None,
+            slots.FINAL_METRICS: jsonio.as_text(_given(members_of(totals))) if totals else None,
         }
         if agent.extra or trajectory.notes or trajectory.continued_trajectory_ref:
             self.losses.add(Loss.METADATA_DROPPED)
@@ -119,47 +134,55 @@ class _Agent:
             attributes=_given(attributes) | link,
         )
 
-    def _add_span(self, name: str, operation: str, attributes: Json) -> Json:
-        """Add a child span and return its fields, for the caller to finish."""
-        attributes["gen_ai.operation.name"] = operation
+    def _next_id(self) -> str:
         self.last_id += 1  # Counting on from a hash keeps untimed siblings, which sort by id, in their order.
-        span = new_span(
-            trace_id=self.trace_id,
-            span_id=f"{self.last_id % 2**64:016x}",
-            parent_span_id=self.span_id,
-            name=name,
-            operation=operation,
-            attributes=attributes,
-        )
-        self.spans.append(span)
-        return span.__dict__
+        return f"{self.last_id % 2**64:016x}"
 
-    def _add_input(self, name: str, attributes: Json) -> Json:
+    def _add_model_span(self, name: str, span: _Details, output: list[OtelMessage] | None) -> None:
         """Add a chat span that holds the conversation so far."""
+        self.spans.append(
+            new_span(
+                trace_id=self.trace_id,
+                span_id=self._next_id(),
+                parent_span_id=self.span_id,
+                name=name,
+                operation="chat",
+                start_time=span.start,
+                end_time=span.end,
+                status=span.status,
+                error_type=span.error_type,
+                input_messages=self.history.copy(),
+                output_messages=output,
+                system_instructions=self.instructions,
+                attributes=span.attributes,
+            )
+        )
+
+    def _model_span(self, attributes: Json) -> _Details:
         attributes[slots.CALL_ORDINAL] = self.calls
         self.calls += 1
         if self.tools:
             attributes["gen_ai.tool.definitions"] = self.tools
-        span = self._add_span(name, "chat", attributes)
-        span["input_messages"], span["system_instructions"] = self.history.copy(), self.instructions
-        return span
+        attributes["gen_ai.operation.name"] = "chat"
+        return _Details(attributes)
 
     def _add_chat(self, step: AtifStep) -> None:
         extra, losses, model = step.extra or {}, self.losses, step.model_name
         attributes: Json = {"gen_ai.request.model": model, "gen_ai.response.model": model} if model else {}
-        span = self._add_input(f"chat {model}" if model else "chat", attributes)
+        span = self._model_span(attributes)
         if metrics := step.metrics:
             _add_usage(attributes, metrics, losses)
         if extra:
             _add_extra(span, extra, losses)
         if slots.INVOCATION in extra:
-            span["start_time"], span["end_time"] = (time_of(time, losses) for time in step_times(step))
+            span.start, span.end = (time_of(time, losses) for time in step_times(step))
         elif timestamp := step.timestamp:
-            span["start_time"] = parse_time(timestamp)
+            span.start = parse_time(timestamp)
         reasons = attributes.get("gen_ai.response.finish_reasons")
         parts = output_parts(step, extra, losses)
         answer = new_otel_message(role="assistant", parts=parts, finish_reason=reasons[0] if reasons else None)
-        span["output_messages"] = output = [answer] if parts or span["status"] != "error" else []
+        output = [answer] if parts or span.status != "error" else []
+        self._add_model_span(f"chat {model}" if model else "chat", span, output)
         self.history += output
 
     def _add_results(self, step: AtifStep) -> None:
@@ -183,29 +206,44 @@ class _Agent:
                 "gen_ai.tool.call.id": call_id,
                 "gen_ai.tool.call.arguments": arguments_text(call),
                 slots.CALL_ORDINAL: self.calls - 1,
+                "gen_ai.operation.name": "execute_tool",
             }
-            span = self._add_span(f"execute_tool {name}", "execute_tool", attributes)
+            span, span_id = _Details(attributes), self._next_id()
             if call.extra:
                 attributes[slots.TOOL_CALL_EXTRA] = jsonio.as_text(call.extra)
             if call_id in linked:
                 attributes["gen_ai.tool.call.result"] = values[call_id]
-                self._describe_results(span, linked.pop(call_id))
+                self._describe_results(span, span_id, linked.pop(call_id))
+            self.spans.append(
+                new_span(
+                    trace_id=self.trace_id,
+                    span_id=span_id,
+                    parent_span_id=self.span_id,
+                    name=f"execute_tool {name}",
+                    operation="execute_tool",
+                    start_time=span.start,
+                    end_time=span.end,
+                    status=span.status,
+                    error_type=span.error_type,
+                    attributes=attributes,
+                )
+            )
 
-    def _describe_results(self, span: Json, results: list[AtifObservationResult]) -> None:
+    def _describe_results(self, span: _Details, span_id: str, results: list[AtifObservationResult]) -> None:
         if extra := results[0].extra:
-            span["attributes"][slots.RESULT_EXTRA] = jsonio.as_text(extra)
-            span["start_time"] = time_of(extra.get(slots.START_TIMESTAMP), self.losses)
-            span["end_time"] = time_of(extra.get(slots.END_TIMESTAMP), self.losses)
+            span.attributes[slots.RESULT_EXTRA] = jsonio.as_text(extra)
+            span.start = time_of(extra.get(slots.START_TIMESTAMP), self.losses)
+            span.end = time_of(extra.get(slots.END_TIMESTAMP), self.losses)
             if extra.get(slots.ERROR_TYPE) or extra.get(slots.STATUS) == "error":
                 _mark_failed(span, extra)
             elif extra.get(slots.STATUS) == "ok":
-                span["status"] = "ok"
+                span.status = "ok"
         if len(results) > 1:
             further = [result.model_dump(mode="json", exclude_none=True) for result in results[1:]]
-            span["attributes"][slots.ADDITIONAL_RESULTS] = jsonio.as_text(further)
+            span.attributes[slots.ADDITIONAL_RESULTS] = jsonio.as_text(further)
         for offset, result in enumerate(results) if self.embedded else ():
             for ref in result.subagent_trajectory_ref or ():
-                self.placed.setdefault(ref.trajectory_id, (span["span_id"], offset))
+                self.placed.setdefault(ref.trajectory_id, (span_id, offset))
 
 
 def _is_marked(step: AtifStep) -> bool:
@@ -219,7 +257,7 @@ def _given(members: Json) -> Json:
 
 
 def _add_usage(attributes: Json, metrics: AtifMetrics, losses: Losses) -> None:
-    members = metrics.__dict__
+    members = members_of(metrics)
     for field, name in _USAGE:
         if members[field] is not None:
             attributes[name] = members[field]
@@ -233,9 +271,9 @@ def _add_usage(attributes: Json, metrics: AtifMetrics, losses: Losses) -> None:
         losses.add(Loss.METRICS_DROPPED)
 
 
-def _add_extra(span: Json, extra: Json, losses: Losses) -> None:
+def _add_extra(span: _Details, extra: Json, losses: Losses) -> None:
     """Write a step's `extra` as the span's attributes and status."""
-    attributes = span["attributes"]
+    attributes = span.attributes
     if isinstance(response_id := extra.get(slots.RESPONSE_ID), str):
         attributes["gen_ai.response.id"] = response_id
     if isinstance(model := extra.get(slots.REQUESTED_MODEL), str):
@@ -253,14 +291,14 @@ def _add_extra(span: Json, extra: Json, losses: Losses) -> None:
         if slots.ANCESTRY in extra or not (isinstance(invocation, dict) and invocation.keys() <= _INVOCATION_KEYS):
             losses.add(Loss.METADATA_DROPPED)
         if isinstance(invocation, dict) and invocation.get("status") == "ok":
-            span["status"] = "ok"
+            span.status = "ok"
     if carried:
         attributes[slots.STEP_EXTRA] = jsonio.as_text(carried)
     if has_failed(extra):
         _mark_failed(span, extra)
 
 
-def _mark_failed(span: Json, extra: Json) -> None:
-    span["status"] = "error"
+def _mark_failed(span: _Details, extra: Json) -> None:
+    span.status = "error"
     if error_type := extra.get(slots.ERROR_TYPE):
-        span["error_type"] = span["attributes"]["error.type"] = str(error_type)
+        span.error_type = span.attributes["error.type"] = str(error_type)

@@ -1,33 +1,28 @@
 """ATIF to Responses: the transcript, and one `Response` per agent step."""
 
-from typing import Any, TypeVar
-
 from spanloom import jsonio
 from spanloom.edges.atif_to_items import atif_to_items
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifMetrics, AtifStep, AtifTrajectory
-from spanloom.formats.base import Document, with_losses
+from spanloom.formats.base import with_losses
 from spanloom.formats.content import parse_time
 from spanloom.formats.items import ITEM_OFFSET, is_output, output_item
 from spanloom.formats.outcome import finish_reasons, has_failed, incomplete_reason, was_retried
-from spanloom.formats.responses import (
+from spanloom.formats.response import (
     IncompleteDetails,
     Response,
     ResponseError,
-    ResponsesConversation,
     ResponseUsage,
     new_input_details,
     new_output_details,
     new_response,
-    new_responses,
     new_usage,
 )
+from spanloom.formats.responses import ResponsesConversation, new_responses
 from spanloom.formats.tools import flat_tools
 from spanloom.ids import content_id, make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-
-D = TypeVar("D", bound=Document)
 
 SETTING_TYPES: dict[str, tuple[type, ...]] = {
     "tools": (list,),
@@ -60,6 +55,8 @@ INVENTED_ID = "resp_atif_"
 IMPLIED_REASONS = {"max_output_tokens": ["length"], "content_filter": ["content_filter"]}
 """The finish reasons that an incomplete response stands for, unless its metadata names others."""
 
+_COUNTS = ("prompt_tokens", "completion_tokens", "cached_tokens", slots.REASONING_TOKENS, slots.TOTAL_TOKENS)
+_ANY_SETTING = SETTING_TYPES | NULLABLE_SETTING_TYPES | {"metadata": (dict,)}
 _ALL_UNSET = ",".join(SETTING_TYPES)
 _ERROR_CODES = frozenset({"server_error", "rate_limit_exceeded", "invalid_prompt"})
 # An invented id never starts with `fc_`: those are the provider's own, and travel on to chat and ATIF.
@@ -84,33 +81,35 @@ def atif_to_responses(trajectory: AtifTrajectory) -> ResponsesConversation:
             item["status"] = "completed"
     responses = []
     for step, start, stop in produced:
-        response = _response(trajectory, step, f"{INVENTED_ID}{stem}{step.step_id}", losses)
-        fields = response.__dict__
+        metadata: Json = {slots.UNSET_SETTINGS: _ALL_UNSET}
+        response = _response(trajectory, step, f"{INVENTED_ID}{stem}{step.step_id}", metadata, losses)
         for item in items[start:stop]:
-            if fields["status"] != "completed" and item["type"] in _ID_PREFIXES:
+            if response.status != "completed" and item["type"] in _ID_PREFIXES:
                 item["status"] = "incomplete"
-            fields["output"].append(output_item(item))
+            response.output.append(output_item(item))
         if start == stop or not (is_output(items[start]) or any(map(is_output, items[start:stop]))):
-            fields["metadata"][ITEM_OFFSET] = str(start)
+            metadata[ITEM_OFFSET] = str(start)
         responses.append(response)
     tools = flat_tools(trajectory.agent.tool_definitions, losses)
     return with_losses(new_responses(items=items, responses=responses or None, tools=tools), losses)
 
 
-def count_subagents(trajectory: AtifTrajectory, converted: D) -> D:
-    """Count what a caller loses by taking one transcript of a trajectory. A row keeps these elsewhere."""
-    embedded = {child.trajectory_id for child in trajectory.subagent_trajectories or ()}
-    count = len(embedded)
+def count_call_losses(trajectory: AtifTrajectory, losses: Losses) -> None:
+    """Count what would be lost in making each step's `Response` and dropping it again, on the way to chat."""
     for step in trajectory.steps:
-        if observation := step.observation:
-            for result in observation.results:
-                if refs := result.subagent_trajectory_ref:
-                    count += sum(ref.trajectory_id not in embedded for ref in refs)
-    losses = converted.losses
-    if count:  # A file that could not be followed was counted already.
-        losses.cover({Loss.SUBAGENT_DROPPED: count})
-    losses.add(Loss.METADATA_DROPPED)
-    return converted
+        if step.source == "agent":
+            losses.add(Loss.METADATA_DROPPED)
+            if metrics := step.metrics:
+                _token_counts(metrics, losses)
+            if extra := step.extra:
+                _settings(extra, losses)
+                _recorded_reasons(extra, losses)
+
+
+def tools_of_steps(trajectory: AtifTrajectory) -> list[list[Json]]:
+    """The tools that each model call was offered, where its step records them."""
+    extras = [step.extra for step in trajectory.steps if step.extra and step.source == "agent"]
+    return [_settings(extra, Losses()).get("tools", []) for extra in extras if slots.RESPONSES_TOOLS in extra]
 
 
 def step_times(step: AtifStep) -> tuple[float | None, float | None]:
@@ -124,9 +123,8 @@ def step_times(step: AtifStep) -> tuple[float | None, float | None]:
     return start, end if type(end) is float or type(end) is int else None
 
 
-def _response(trajectory: AtifTrajectory, step: AtifStep, invented_id: str, losses: Losses) -> Response:
+def _response(trajectory: AtifTrajectory, step: AtifStep, invented_id: str, metadata: Json, losses: Losses) -> Response:
     extra = step.extra or {}
-    metadata: Json = {slots.UNSET_SETTINGS: _ALL_UNSET}
     start, end = step_times(step)
     metrics, response_id = step.metrics, extra.get(slots.RESPONSE_ID)
     response = new_response(
@@ -137,39 +135,39 @@ def _response(trajectory: AtifTrajectory, step: AtifStep, invented_id: str, loss
         usage=_usage(metrics, metadata, losses) if metrics else None,
         metadata=metadata,
     )
-    if slots.SETTINGS in extra or slots.RESPONSES_TOOLS in extra:
-        _add_settings(response.__dict__, extra, losses)
+    if settings := _settings(extra, losses):
+        metadata.update(own_metadata(settings.pop("metadata", {})))
+        metadata[slots.UNSET_SETTINGS] = ",".join(name for name in SETTING_TYPES if name not in settings)
+        response = response.model_copy(update=settings)
     if extra:
-        _add_outcome(response.__dict__, extra, losses)
+        _add_outcome(response, metadata, extra, losses)
         if response.status == "failed":
             metadata[slots.META_RETRIED] = "true" if was_retried(trajectory.steps, step) else "false"
     return response
 
 
-def _usage(metrics: AtifMetrics, metadata: Json, losses: Losses) -> ResponseUsage | None:
+def _token_counts(metrics: AtifMetrics, losses: Losses) -> list[int | None]:
+    """The counts that `_COUNTS` names."""
     if metrics.cost_usd is not None or metrics.logprobs or metrics.prompt_token_ids or metrics.completion_token_ids:
         losses.add(Loss.METRICS_DROPPED)
-    extra = metrics.extra or {}
-    counts: dict[str, Any] = {
-        "prompt_tokens": metrics.prompt_tokens,
-        "completion_tokens": metrics.completion_tokens,
-        "cached_tokens": metrics.cached_tokens,
-        slots.REASONING_TOKENS: extra.get(slots.REASONING_TOKENS),
-        slots.TOTAL_TOKENS: extra.get(slots.TOTAL_TOKENS),
-    }
-    unset = []
-    for name, count in counts.items():
-        if type(count) is not int:
-            if count is not None:
-                losses.add(Loss.VALUE_INVALID)
-            unset.append(name)
-            counts[name] = 0
+    counts = [metrics.prompt_tokens, metrics.completion_tokens, metrics.cached_tokens, None, None]
+    for at in (3, 4) if metrics.extra else ():
+        if type(count := (metrics.extra or {}).get(_COUNTS[at])) is int:
+            counts[at] = count
+        elif count is not None:
+            losses.add(Loss.VALUE_INVALID)
+    return counts
+
+
+def _usage(metrics: AtifMetrics, metadata: Json, losses: Losses) -> ResponseUsage | None:
+    counts = _token_counts(metrics, losses)
+    unset = [name for name, count in zip(_COUNTS, counts, strict=True) if count is None]
     if len(unset) == len(counts):
         return None
     if unset:
         metadata[slots.UNSET_USAGE] = ",".join(unset)
-    prompt, completion, cached, reasoning, total = counts.values()
-    written = extra.get(slots.CACHE_WRITE_TOKENS)
+    prompt, completion, cached, reasoning, total = [count or 0 for count in counts]
+    written = (metrics.extra or {}).get(slots.CACHE_WRITE_TOKENS)
     return new_usage(
         input_tokens=prompt,
         output_tokens=completion,
@@ -186,43 +184,44 @@ def own_metadata(metadata: Json) -> Json:
     return {key: value for key, value in metadata.items() if not key.startswith("atif_")}
 
 
-def _add_settings(fields: Json, extra: Json, losses: Losses) -> None:
-    settings = extra.get(slots.SETTINGS)
-    settings = dict(settings) if isinstance(settings, dict) else {}
+def _settings(extra: Json, losses: Losses) -> Json:
+    """A step's request settings that fit the `Response` fields of their names."""
+    if slots.SETTINGS not in extra and slots.RESPONSES_TOOLS not in extra:
+        return {}
+    stored = extra.get(slots.SETTINGS)
+    settings: Json = dict(stored) if isinstance(stored, dict) else {}
     if isinstance(tools := extra.get(slots.RESPONSES_TOOLS), list):
         settings["tools"] = flat_tools([tool for tool in tools if isinstance(tool, dict)], losses) or []
-    if isinstance(settings.get("metadata"), dict):
-        fields["metadata"].update(own_metadata(settings.pop("metadata")))
-    for name, value in list(settings.items()):
-        if type(value) in (SETTING_TYPES.get(name) or NULLABLE_SETTING_TYPES.get(name, ())):
-            fields[name] = value
-        else:
-            losses.add(Loss.VALUE_INVALID)
-            del settings[name]
-    fields["metadata"][slots.UNSET_SETTINGS] = ",".join(name for name in SETTING_TYPES if name not in settings)
+    fitting = {name: value for name, value in settings.items() if type(value) in _ANY_SETTING.get(name, ())}
+    losses.add(Loss.VALUE_INVALID, len(settings) - len(fitting))
+    return fitting
 
 
-def _add_outcome(fields: Json, extra: Json, losses: Losses) -> None:
+def _recorded_reasons(extra: Json, losses: Losses) -> list[str] | None:
+    if (recorded := extra.get(slots.FINISH_REASONS)) is None:
+        return None
+    reasons = finish_reasons(extra)
+    losses.add(Loss.VALUE_INVALID, reasons != recorded)
+    return reasons
+
+
+def _add_outcome(response: Response, metadata: Json, extra: Json, losses: Losses) -> None:
     """Set status, error and incomplete details. What their closed lists cannot hold goes to metadata."""
-    metadata, implied = fields["metadata"], None
+    implied = None
     if has_failed(extra):
         error = extra.get(slots.ERROR)
         error = error if isinstance(error, dict) else {}
         error_type = extra.get(slots.ERROR_TYPE)
         code = str(error.get("code") or (error_type if str(error_type) in _ERROR_CODES else "server_error"))
-        fields["status"] = "failed"
-        fields["error"] = ResponseError(code=code, message=str(error.get("message") or error_type or "error"))
+        response.status = "failed"
+        response.error = ResponseError(code=code, message=str(error.get("message") or error_type or "error"))
         if error_type != code:
             metadata[slots.META_ERROR_TYPE] = str(error_type or "")
     elif reason := incomplete_reason(extra):
-        fields["status"] = "incomplete"
+        response.status = "incomplete"
         implied = IMPLIED_REASONS.get(reason)
-        fields["incomplete_details"] = None if reason == "unknown" else IncompleteDetails(reason=reason)
+        response.incomplete_details = None if reason == "unknown" else IncompleteDetails(reason=reason)
     elif extra.get(slots.STATUS) in ("cancelled", "in_progress", "queued"):
-        fields["status"] = extra[slots.STATUS]
-    if (recorded := extra.get(slots.FINISH_REASONS)) is not None:
-        reasons = finish_reasons(extra)
-        if reasons != recorded:
-            losses.add(Loss.VALUE_INVALID)
-        if reasons != (implied or []):
-            metadata[slots.META_FINISH_REASONS] = jsonio.dumps(reasons).decode()
+        response.status = extra[slots.STATUS]
+    if (reasons := _recorded_reasons(extra, losses)) is not None and reasons != (implied or []):
+        metadata[slots.META_FINISH_REASONS] = jsonio.dumps(reasons).decode()

@@ -12,7 +12,6 @@ from spanloom.formats.tools import otel_tools
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
-from spanloom.spans.attributes import SPELLINGS, facts_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HEX = re.compile("(?!0+$)[0-9a-f]+")  # All zeros means "no id" in OTLP, and a reader may fold upper case.
@@ -86,10 +85,6 @@ def _add_fields(attributes: Json, span: OtelSpan, texts: dict[int, str]) -> None
         attributes["orq.span_type"] = span.span_type
     if span.error_type:
         attributes["error.type"] = span.error_type
-    if span.status == "error" or len(span.output_messages or ()) > 1:
-        for fact in ("error_message", "choices"):  # They may have come from events or the status, which are not kept.
-            if value := facts_of(span).get(fact):
-                attributes.setdefault(SPELLINGS[fact][0], value)
     for slot, losses in ((slots.INPUT_LOSSES, span.input_losses), (slots.OUTPUT_LOSSES, span.output_losses)):
         if losses:  # Salvaged messages are written as sound JSON, and would otherwise pass for whole.
             attributes[slot] = Losses(losses).entries()

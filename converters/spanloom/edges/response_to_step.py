@@ -9,32 +9,32 @@ from spanloom.edges.atif_to_responses import (
     own_metadata,
 )
 from spanloom.formats import slots
-from spanloom.formats.atif import AtifMetrics, new_metrics
+from spanloom.formats.atif import AtifMetrics, AtifStep, new_metrics
 from spanloom.formats.content import time_of
-from spanloom.formats.responses import Response, ResponseUsage
+from spanloom.formats.response import Response, ResponseUsage
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
 _SETTINGS = (*SETTING_TYPES, *NULLABLE_SETTING_TYPES)
 
 
-def describe_call(step: Json, extra: Json, response: Response, losses: Losses) -> None:
+def describe_call(step: AtifStep, extra: Json, response: Response, losses: Losses) -> None:
     """Fill a step's fields and its `extra`. Placeholders leave them unset."""
     metadata, known = response.metadata or {}, len(extra)
-    step["model_name"] = response.model or None
+    step.model_name = response.model or None
     if response.usage:
-        step["metrics"] = _metrics(response.usage, metadata)
+        step.metrics = _metrics(response.usage, metadata)
     if response.id and not response.id.startswith(INVENTED_ID):
         extra[slots.RESPONSE_ID] = response.id
     if started := time_of(response.created_at or None, losses):
-        step["timestamp"] = started.isoformat()
+        step.timestamp = started.isoformat()
     if response.completed_at:
         start = {slots.START_TIMESTAMP: response.created_at} if started else {}
         extra[slots.INVOCATION] = start | {slots.END_TIMESTAMP: response.completed_at}
     _add_settings(extra, response, metadata)
     _add_outcome(extra, response, metadata, losses)
     if started or response.model or response.usage or len(extra) > known:
-        step["llm_call_count"] = 1
+        step.llm_call_count = 1
 
 
 def _metrics(usage: ResponseUsage, metadata: Json) -> AtifMetrics:
@@ -63,8 +63,7 @@ def _add_settings(extra: Json, response: Response, metadata: Json) -> None:
         given = response.model_fields_set
     else:
         given = set(_SETTINGS).difference(str(unset).split(","))
-    fields = response.__dict__
-    settings = {name: fields[name] for name in _SETTINGS if name in given and fields[name] is not None}
+    settings = {name: value for name in _SETTINGS if name in given and (value := getattr(response, name)) is not None}
     if "tools" in settings:
         extra[slots.RESPONSES_TOOLS] = settings.pop("tools")
     if own := own_metadata(metadata):

@@ -24,7 +24,8 @@ from spanloom.formats.base import with_losses
 from spanloom.formats.chat import ChatPart
 from spanloom.formats.content import final_metrics, marker, media_part, simplest, text_part, tool_call
 from spanloom.formats.items import OUTPUT_TYPES, extents, is_built_in_call, item_type
-from spanloom.formats.responses import Response, ResponsesConversation
+from spanloom.formats.response import Response
+from spanloom.formats.responses import ResponsesConversation
 from spanloom.formats.tools import atif_tools, offered_tools
 from spanloom.ids import content_id, make_id
 from spanloom.jsonio import Json
@@ -52,7 +53,7 @@ def responses_to_atif(
     steps = reader.finish()
     if not steps:
         raise Rejected(Reason.NO_MESSAGE_CONTENT, "the conversation has no message, and ATIF needs at least one step")
-    tools = atif_tools(offered_tools(conversation, losses), losses)
+    tools = atif_tools(conversation.tools or offered_tools([response.tools for response in responses], losses), losses)
     trajectory = new_trajectory(
         session_id=session_id,
         agent=new_agent(name=agent_name, version=agent_version, tool_definitions=tools),
@@ -132,10 +133,10 @@ class _Reader:
         if turn.refusals == len(turn.texts) > 0:
             turn.extra[slots.REFUSAL] = True
         if turn.response:
-            describe_call(step.__dict__, turn.extra, turn.response, self.losses)
+            describe_call(step, turn.extra, turn.response, self.losses)
         if turn.answered and not (turn.texts or turn.calls or turn.thoughts) and (turn.extra or step.llm_call_count):
             turn.extra[slots.EMPTY_MESSAGE] = True
-        step.__dict__["extra"] = turn.extra or None
+        step.extra = turn.extra or None
         return step
 
     def _turn(self) -> _Turn:

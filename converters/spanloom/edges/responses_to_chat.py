@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from spanloom import jsonio
 from spanloom.edges.atif_to_items import atif_to_items
+from spanloom.edges.atif_to_responses import tools_of_steps
 from spanloom.edges.item_content import assistant_text, read_content, read_output
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
@@ -38,7 +39,7 @@ def responses_to_chat(conversation: ResponsesConversation) -> ChatConversation:
                 skipped.update(range(start, stop))
     losses.add(Loss.METADATA_DROPPED, len(responses))
     messages = _messages(items, {start for start, _ in slices} if responses else None, skipped, losses)
-    tools = offered_tools(conversation, losses)
+    tools = conversation.tools or offered_tools([response.tools for response in responses], losses)
     return with_losses(new_chat(messages=messages, tools=nested_tools(tools, losses)), losses)
 
 
@@ -54,16 +55,16 @@ def atif_to_chat(trajectory: AtifTrajectory) -> ChatConversation:
             losses.add(Loss.ATTEMPT_DROPPED)
             skipped.update(range(start, stop))
     messages = _messages(items, starts, skipped, losses)
-    tools = nested_tools(trajectory.agent.tool_definitions, losses)
-    return with_losses(new_chat(messages=messages, tools=tools), losses)
+    tools = trajectory.agent.tool_definitions or offered_tools(tools_of_steps(trajectory), losses)
+    return with_losses(new_chat(messages=messages, tools=nested_tools(tools, losses)), losses)
 
 
 def _messages(items: list[Json], starts: Container[int] | None, skipped: set[int], losses: Losses) -> list[Message]:
     """`starts` holds the position of each model call's first item, where those are known."""
     groups: list[list[Message]] = []  # A message, then the results of its calls.
     callers: dict[str, tuple[list[Message], str]] = {}
-    turn: Json | None = None  # The fields of the assistant message that is still open.
-    pieces: dict[int, tuple[Json, list[str]]] = {}  # The texts of each message that has several.
+    turn: Message | None = None  # The assistant message that is still open.
+    pieces: dict[int, tuple[Message, list[str]]] = {}  # The texts of each message that has several.
     for position, item in enumerate(items):
         if position in skipped:
             continue
@@ -76,11 +77,11 @@ def _messages(items: list[Json], starts: Container[int] | None, skipped: set[int
             role, content = item.get("role"), read_content(item.get("content"), losses)
             if role == "assistant":
                 text = content if isinstance(content, str) else assistant_text(content, losses)
-                if turn is None or (starts is None and not turn["tool_calls"]):
+                if turn is None or (starts is None and not turn.tool_calls):
                     groups.append([new_message(role="assistant", content=text)])
-                    turn = groups[-1][0].__dict__
+                    turn = groups[-1][0]
                 else:
-                    pieces.setdefault(id(turn), (turn, [turn["content"]]))[1].append(text)
+                    pieces.setdefault(id(turn), (turn, [str(turn.content or "")]))[1].append(text)
                 continue
             turn = None
             if role == "developer":
@@ -101,11 +102,11 @@ def _messages(items: list[Json], starts: Container[int] | None, skipped: set[int
             call = new_tool_call(id=call_id, function=function, item_id=own_id)
             if turn is None:
                 groups.append([new_message(role="assistant", tool_calls=[call])])
-                turn = groups[-1][0].__dict__
-            elif turn["tool_calls"]:
-                turn["tool_calls"].append(call)
+                turn = groups[-1][0]
+            elif turn.tool_calls:
+                turn.tool_calls.append(call)
             else:
-                turn["tool_calls"] = [call]
+                turn.tool_calls = [call]
             callers[call_id] = groups[-1], name
         elif kind == "function_call_output":
             turn = None
@@ -121,8 +122,8 @@ def _messages(items: list[Json], starts: Container[int] | None, skipped: set[int
             losses.add(Loss.PART_DROPPED)
             if kind.endswith("_output"):
                 turn = None
-    for fields, texts in pieces.values():
-        fields["content"] = "\n".join(filter(None, texts)) or (None if fields["tool_calls"] else "")
+    for message, texts in pieces.values():
+        message.content = "\n".join(filter(None, texts)) or (None if message.tool_calls else "")
     return [message for group in groups for message in group]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from spanloom import edges, jsonio
+from spanloom import jsonio
 from spanloom.formats.base import Document, Model, builder, with_losses
 from spanloom.losses import Losses, warn
 
@@ -146,15 +146,14 @@ class AtifStep(AtifModel):
 
     @model_validator(mode="after")
     def _check_members(self) -> Self:
-        members = self.__dict__
-        if members["source"] != "agent":
+        if self.source != "agent":
             for name in AGENT_ONLY:
-                if members[name] is not None:
+                if getattr(self, name) is not None:
                     raise ValueError(f"{name} belongs on agent steps only, and this is a {self.source} step")
-        elif members["llm_call_count"] == 0 and (self.metrics is not None or self.reasoning_content is not None):
+        elif self.llm_call_count == 0 and (self.metrics is not None or self.reasoning_content is not None):
             raise ValueError("a step with llm_call_count 0 has no metrics and no reasoning_content")
-        if (observation := members["observation"]) is not None:
-            known = {call.tool_call_id for call in members["tool_calls"] or ()}
+        if (observation := self.observation) is not None:
+            known = {call.tool_call_id for call in self.tool_calls or ()}
             for result in observation.results:
                 if (call_id := result.source_call_id) not in known and call_id is not None:
                     raise ValueError(f"source_call_id {call_id!r} names no tool call of this step")
@@ -260,20 +259,24 @@ class AtifTrajectory(Document, AtifModel):
 
         Lost: subagents, cost, token ids, logprobs, audio and local images (as markers), and assistant media.
         """
-        return self._logged(
-            edges.atif_to_responses.count_subagents(self, edges.atif_to_responses.atif_to_responses(self))
-        )
+        from spanloom import routes
+
+        return routes.trajectory_to_responses(self)
 
     def to_chat(self) -> ChatConversation:
         """Convert to chat by way of Responses. The losses of both conversions apply."""
-        return self._logged(edges.atif_to_responses.count_subagents(self, edges.responses_to_chat.atif_to_chat(self)))
+        from spanloom import routes
+
+        return routes.trajectory_to_chat(self)
 
     def to_otel(self) -> OtelTrace:
         """Convert to one trace: a root `invoke_agent` span with `chat` and `execute_tool` children.
 
         Lost: results with no call id, subagents that are not embedded, token ids and logprobs.
         """
-        return self._logged(edges.atif_to_otel.atif_to_otel(self))
+        from spanloom import routes
+
+        return routes.trajectory_to_otel(self)
 
 
 def _holds_audio(content: AtifContent | None) -> bool:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
 
-from spanloom.losses import QUIET, Losses, warn
+from spanloom.losses import Losses
 
 P = ParamSpec("P")
 M = TypeVar("M", bound="Model")
@@ -84,12 +84,6 @@ class Document(Model):
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.__dict__ == other.__dict__
-
-    def _logged(self, result: D) -> D:
-        """Warn of the kinds of loss that `result` has and this document had not."""
-        if (losses := result.losses) and losses.keys() != QUIET:
-            warn(losses, already=self.losses)
-        return result
 
 
 def with_losses(document: D, losses: Losses) -> D:

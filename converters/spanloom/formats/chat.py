@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
 
-from spanloom import edges, jsonio
+from spanloom import jsonio
 from spanloom.formats.base import Document, Model, builder, with_losses
 from spanloom.losses import Loss, Losses, warn
 
@@ -168,7 +168,9 @@ class ChatConversation(Document):
         Lost: non-text assistant parts, `name` on messages other than tool results, audio (as markers), and item
         ids without `fc_`. A tool message with no `tool_call_id` becomes a user message.
         """
-        return self._logged(edges.chat_to_responses.chat_to_responses(self))
+        from spanloom import routes
+
+        return routes.messages_to_responses(self)
 
     def to_atif(
         self, *, agent_name: str = "unknown", agent_version: str = "unknown", session_id: str | None = None

@@ -4,7 +4,7 @@ from itertools import compress
 from typing import Any
 
 from spanloom.formats.base import members_of, with_extras
-from spanloom.formats.responses import OutputItem, Response, new_output_item
+from spanloom.formats.response import OutputItem, Response, new_output_item
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from spanloom import edges
 from spanloom.formats.base import Document, Model, builder
-from spanloom.losses import Loss, warn
+from spanloom.losses import Loss
 
 if TYPE_CHECKING:
     from spanloom.formats.atif import AtifTrajectory
@@ -114,7 +114,7 @@ class OtelMessage(OtelModel):
 class OtelSpan(Model):
     """One span. Attributes that were parsed into messages are no longer in `attributes`; a naive time is UTC."""
 
-    __slots__ = ("_facts",)  # See `spans.attributes.facts_of`. A slot is neither compared nor copied.
+    __slots__ = ("_facts",)  # A cache of what follows from the fields: see `spans.facts.facts_of`.
     model_config = ConfigDict(frozen=True)
 
     trace_id: str
@@ -145,9 +145,25 @@ class OtelSpan(Model):
 
     def attribute(self, name: str) -> Any:
         """The value of an attribute named with dots, however it is nested; None if there is none."""
-        from spanloom.spans.attributes import look_up
-
         return look_up(self.attributes, name)
+
+
+def look_up(attributes: Any, name: str) -> Any:
+    """One attribute by its dotted name, however it is nested."""
+    if not isinstance(attributes, dict):
+        return None
+    if name in attributes:
+        return attributes[name]
+    for head, rest in name_splits(name):
+        if head in attributes and (value := look_up(attributes[head], rest)) is not None:
+            return value
+    return None
+
+
+@lru_cache(maxsize=1024)
+def name_splits(name: str) -> list[tuple[str, str]]:
+    """Each way to read a dotted name as a key and a name below it."""
+    return [(name[:at], name[at + 1 :]) for at, character in enumerate(name) if character == "."]
 
 
 def time_order(span: OtelSpan) -> tuple[datetime, str]:
@@ -175,12 +191,20 @@ class OtelTrace(Document):
         Raises:
             ValueError: A span is not a dict, or the spans name more than one trace.
         """
-        from spanloom.spans.reader import read_trace
+        from spanloom import routes
 
-        trace = read_trace(spans)
-        if trace.losses:
-            warn(trace.losses)
-        return trace
+        return routes.trace_from_spans(spans)
+
+    @classmethod
+    def from_otlp(cls, request: dict[str, Any]) -> OtelTrace:
+        """Read one OTLP/JSON export request that holds one trace: the inverse of `to_otlp`.
+
+        Raises:
+            ValueError: It holds something other than spans, or the spans of more than one trace.
+        """
+        from spanloom import routes
+
+        return routes.trace_from_otlp(request)
 
     @property
     def trace_id(self) -> str:
@@ -213,11 +237,9 @@ class OtelTrace(Document):
         Raises:
             ValueError: No span records a model call with messages.
         """
-        trajectory = edges.otel_to_atif.otel_to_atif(self, agent_name=agent_name, agent_version=agent_version)
-        if not trajectory.subagent_trajectories:
-            return self._logged(trajectory)
-        warn(trajectory.all_losses(), already=self.losses)
-        return trajectory
+        from spanloom import routes
+
+        return routes.trace_to_atif(self, agent_name, agent_version)
 
     def to_responses(self, *, agent_name: str = "unknown", agent_version: str = "unknown") -> ResponsesConversation:
         """Convert the main conversation by way of ATIF. The losses of both conversions apply."""
@@ -225,12 +247,13 @@ class OtelTrace(Document):
 
     def to_chat(self) -> ChatConversation:
         """Convert the main conversation by way of ATIF and Responses. The losses of each conversion apply."""
-        return self._logged(edges.otel_to_atif.otel_to_atif(self, needs="messages")).to_chat()
+        return self.to_atif().to_chat()
 
     def to_otlp(self) -> dict[str, Any]:
         """One OTLP/JSON export request. Ids that OTLP cannot hold are hashed; the originals travel as attributes."""
+        from spanloom import routes
 
-        return edges.otel_to_otlp.otel_to_otlp(self)
+        return routes.trace_to_otlp(self)
 
 
 def only_trace_id(trace_ids: Iterable[str]) -> str:

@@ -69,3 +69,9 @@ OUTPUT_LOSSES = "spanloom.output_losses"
 ORIGINAL_TRACE_ID = "spanloom.trace_id"  # In OTLP, ids that it cannot hold and that were hashed.
 ORIGINAL_SPAN_ID = "spanloom.span_id"
 ORIGINAL_PARENT_ID = "spanloom.parent_span_id"
+
+SPAN_ATTRIBUTES = (
+    *(STEP_EXTRA, TRAJECTORY_EXTRA, FINAL_METRICS, TOOL_CALL_EXTRA, RESULT_EXTRA, ADDITIONAL_RESULTS),
+    *(SUBAGENT_RESULT_OFFSET, SUBAGENT_TRAJECTORY_ID, CALL_ORDINAL, INPUT_LOSSES, OUTPUT_LOSSES),
+)
+"""The span attributes that conversion reads back."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from spanloom.formats.responses import ResponsesConversation
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
@@ -62,14 +61,12 @@ def atif_tools(tools: Iterable[Json] | None, losses: Losses) -> list[Json] | Non
     ] or None
 
 
-def offered_tools(conversation: ResponsesConversation, losses: Losses) -> list[Json]:
-    """A conversation's own tools, else every tool that one of its calls was offered, as first defined."""
-    if conversation.tools:
-        return conversation.tools
+def offered_tools(offers: Iterable[list[Json]], losses: Losses) -> list[Json]:
+    """Every tool that one of a conversation's calls was offered, as first defined."""
     first: dict[str, Json] = {}
     redefined = set()
-    for response in conversation.responses or ():
-        for tool in response.tools:
+    for offer in offers:
+        for tool in offer:
             name = str((function_of(tool) or tool).get("name") or (tool.get("type"), tool.get("server_label")))
             if first.setdefault(name, tool) != tool:
                 redefined.add(name)

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from spanloom.formats.otel import NEVER, OtelCompactionPart, OtelMessage, OtelPart, OtelSpan, OtelTextPart
 from spanloom.losses import Loss, Losses
-from spanloom.spans.attributes import Facts
-from spanloom.spans.values import as_count, as_name, listed
+from spanloom.spans.facts import Facts
 
 if TYPE_CHECKING:
     from spanloom.reconstruct.pieces import Piece
@@ -39,20 +38,19 @@ class Call:
     """Whether that reply itself was found there, rather than only the input that led to it."""
 
     def __init__(self, span: OtelSpan, facts: Facts, agent: OtelSpan | None) -> None:
-        fields = span.__dict__
         self.span, self.facts, self.agent = span, facts, agent
-        self.parent_id: str | None = fields["parent_span_id"]
-        self.start: datetime = fields["start_time"] or NEVER
-        self.end: datetime = fields["end_time"] or self.start
+        self.parent_id: str | None = span.parent_span_id
+        self.start: datetime = span.start_time or NEVER
+        self.end: datetime = span.end_time or self.start
         self.before: Call | None = None
         self.trimmed = 0  # How many of its conversation's earlier pieces it was not sent.
         self.retried = self.replays = False
         self.late: Sequence[OtelMessage] = ()
-        self.input_losses = Losses(fields["input_losses"]) if fields["input_losses"] else None
-        self.losses = Losses(fields["output_losses"]) if fields["output_losses"] else Losses()
+        self.input_losses = Losses(span.input_losses) if span.input_losses else None
+        self.losses = Losses(span.output_losses) if span.output_losses else Losses()
 
-        messages: list[OtelMessage] | None = fields["input_messages"]
-        prompt: Prompt = [("system", fields["system_instructions"])] if fields["system_instructions"] else []
+        messages: list[OtelMessage] | None = span.input_messages
+        prompt: Prompt = [("system", span.system_instructions)] if span.system_instructions else []
         opening = 0
         for message in messages or ():
             role = message.role
@@ -70,7 +68,7 @@ class Call:
         if self.input_losses:
             self.input_gap = _take_gap(self.input_losses, Loss.INPUT_CUT, empty=not self.history) or self.input_gap
 
-        reply: list[OtelMessage] | None = fields["output_messages"]
+        reply: list[OtelMessage] | None = span.output_messages
         self.reply = reply or []
         self.alternatives: Sequence[list[OtelMessage]] = ()
         if len(self.reply) > 1:
@@ -79,10 +77,10 @@ class Call:
         if self.losses:
             self.reply_gap = _take_gap(self.losses, Loss.ANSWER_CUT, empty=not self.reply) or self.reply_gap
         self.finish_reasons = self._finish_reasons()
-        self.failed: bool = fields["status"] == "error" or "error" in self.finish_reasons or bool(fields["error_type"])
+        self.failed: bool = span.status == "error" or "error" in self.finish_reasons or bool(span.error_type)
 
     def _keep_own_reply(self, asked: list[OtelMessage]) -> None:
-        if (as_count(self.facts.get("choices"), self.losses) or 1) > 1:
+        if self.facts.choices > 1:
             answers = [at for at, message in enumerate(self.reply) if message.role == "assistant"]
             self.losses.add(Loss.ALTERNATIVE_DROPPED, max(len(answers) - 1, 0))
             bounds = [0, *answers[1:], len(self.reply)]
@@ -95,16 +93,8 @@ class Call:
                     break
 
     def _finish_reasons(self) -> list[str]:
-        recorded = self.facts.get("finish_reasons")
-        if type(recorded) is list and len(recorded) == 1 and type(recorded[0]) is str and recorded[0].isascii():
-            return recorded[:]
-        if recorded is None and len(self.reply) == 1:
-            return [reason] if (reason := self.reply[0].finish_reason) else []
-        if type(recorded) is str:
-            recorded = [reason.strip("\"' ") for reason in recorded.strip("[]()").split(",")]
-        if reasons := [name for reason in listed(recorded) if (name := as_name(reason))]:
-            return reasons
-        return [message.finish_reason for message in reversed(self.reply) if message.finish_reason][:1]
+        on_messages = (message.finish_reason for message in reversed(self.reply) if message.finish_reason)
+        return self.facts.finish_reasons or list(on_messages)[:1]
 
     @property
     def is_blank(self) -> bool:
@@ -147,7 +137,6 @@ def _length(entry: tuple[str, Call]) -> int:
     return len(entry[0])
 
 
-def differ(one: Call, other: Call, *facts: str) -> bool:
-    """Whether both calls record one of the facts, with different values."""
-    pairs = ((one.facts.get(fact), other.facts.get(fact)) for fact in facts)
-    return any(first and second and str(first) != str(second) for first, second in pairs)
+def differ(one: object, other: object) -> bool:
+    """Whether two calls both record a fact, and with different values."""
+    return bool(one and other and one != other)

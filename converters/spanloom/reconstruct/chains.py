@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 
-from spanloom.formats import slots
 from spanloom.formats.otel import NEVER, OtelMessage
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.align import align, place_blank
@@ -20,12 +19,8 @@ _OPEN_THREADS = 8
 
 def threads_of(calls: list[Call], cutter: Cutter, copies: list[Call], losses: Losses) -> list[Thread]:
     """Aligned threads, in order of their first calls. Calls that turn out to be copies are added to `copies`."""
-    numbered = slots.CALL_ORDINAL in calls[0].facts and all(
-        type(call.facts.get(slots.CALL_ORDINAL)) is int for call in calls
-    )
-    calls = sorted(
-        calls, key=(lambda call: (call.facts[slots.CALL_ORDINAL], *call.order())) if numbered else Call.order
-    )
+    numbered = calls[0].facts.ordinal is not None and all(call.facts.ordinal is not None for call in calls)
+    calls = sorted(calls, key=(lambda call: (call.facts.ordinal, *call.order())) if numbered else Call.order)
     if _is_one_run(calls, cutter, numbered=numbered):
         return [calls]
     blanks = [call for call in calls if call.is_blank]
@@ -139,7 +134,8 @@ def _may_join(first: Call, last: Call, prompted: Call) -> bool:
         first.start is not NEVER
         and first.start >= last.end
         and (not first.prompt or same_prompt(first, prompted))
-        and not differ(first, last, "conversation", "agent")
+        and not differ(first.facts.conversation, last.facts.conversation)
+        and not differ(first.facts.agent, last.facts.agent)
     )
 
 
@@ -189,5 +185,6 @@ def _place_blanks(threads: list[Thread], blanks: list[Call], losses: Losses) -> 
         thread = hosts.get(blank.parent_id, by_length[-1] if by_length else [])
         at = bisect_left(thread, blank.order()[:2], key=lambda call: (call.start, call.end))
         belongs = blank.parent_id in hosts or at < len(thread)
-        if not belongs or differ(blank, thread[at - 1], "requested_model") or not place_blank(thread, blank, at):
+        belongs = belongs and not differ(blank.facts.requested_model, thread[at - 1].facts.requested_model)
+        if not (belongs and place_blank(thread, blank, at)):
             losses.add(Loss.CALL_WITHOUT_CONTENT)

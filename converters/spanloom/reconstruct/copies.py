@@ -1,17 +1,15 @@
 """Spans that record a model call a second time: gateway mirrors, summaries and nested SDK spans."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from spanloom.formats.otel import NEVER, OtelBlobPart, OtelFilePart, OtelToolCallPart, OtelUriPart
-from spanloom.losses import Loss, Losses
+from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, differ, same_prompt
 from spanloom.reconstruct.pieces import Cutter, agrees, keys
-from spanloom.spans.attributes import Facts
+from spanloom.spans.facts import Facts, Tokens
 from spanloom.spans.kinds import CALL, GATEWAY, REQUESTS, WRAPPER, Kind
-from spanloom.spans.values import as_count
 
-USAGE = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
-_ABOUT = ("model", "requested_model", "tools", "agent", "conversation", "session")
 _MEDIA = (OtelUriPart, OtelBlobPart, OtelFilePart)
 _ENDS = 32
 """A summary of a summary is compared with this many calls at each end of a run, which keeps the work linear."""
@@ -51,16 +49,26 @@ def _repeats(outer: Call, inner: Call, cutter: Cutter) -> bool:
     return alike and _same_input(outer, inner, cutter)
 
 
+def _with_gaps_filled(own: Facts, copy: Facts, *, usage: bool) -> Facts:
+    facts = replace(
+        own,
+        model=own.model or copy.model,
+        requested_model=own.requested_model or copy.requested_model,
+        tools=own.tools or copy.tools,
+        agent=own.agent or copy.agent,
+        conversation=own.conversation or copy.conversation,
+        session=own.session or copy.session,
+    )
+    if usage and not any(own.tokens):
+        facts.tokens = Tokens(*[a if b is None else b for a, b in zip(own.tokens, copy.tokens, strict=True)])
+    if usage and not own.cost and copy.cost is not None:
+        facts.cost = copy.cost
+    return facts
+
+
 def _complete(inner: Call, outer: Call, cutter: Cutter, *, alone: bool) -> None:
     """Fill what the call that is read lacks from its copy. `alone`: the copy covers no other successful call."""
-    facts = inner.facts
-    wanted = [fact for fact in _ABOUT if fact in outer.facts and not facts.get(fact)]
-    if alone and not any(map(facts.get, USAGE)):
-        wanted += [fact for fact in USAGE if fact in outer.facts]
-    if alone and "cost" in outer.facts and not facts.get("cost"):
-        wanted.append("cost")
-    if wanted:
-        inner.facts = facts | {fact: outer.facts[fact] for fact in wanted}
+    inner.facts = _with_gaps_filled(inner.facts, outer.facts, usage=alone)
     if not alone:
         return
     if inner.input_gap and outer.history and _same_input(inner, outer, cutter):
@@ -122,9 +130,9 @@ def _resolve(outer: Call, kind: Kind, below: list[Call], cutter: Cutter) -> bool
     return True
 
 
-def _total_usage(calls: list[Call]) -> Facts:
-    counts = {fact: [as_count(call.facts.get(fact), Losses()) or 0 for call in calls] for fact in USAGE}
-    return {fact: sum(each) for fact, each in counts.items() if any(each)}
+def _with_total_tokens(facts: Facts, calls: list[Call]) -> Facts:
+    columns = zip(facts.tokens, *[call.facts.tokens for call in calls], strict=True)
+    return replace(facts, tokens=Tokens(*[sum(filter(None, counts)) or own for own, *counts in columns]))
 
 
 def _may_stand_in(call: Call, kind: Kind, real: dict[Hashable, Call] | None, cutter: Cutter) -> bool:
@@ -149,7 +157,7 @@ def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
         if len(nearest) > 1 and call.reply and all(inner.is_blank for inner in nearest):
             copies += nearest  # Only the summary of these calls has any content.
             keep = True
-            call.facts = call.facts | _total_usage(nearest)
+            call.facts = _with_total_tokens(call.facts, nearest)
         else:
             keep = not (nearest and _resolve(call, kind, nearest, cutter))
         if keep and kind is not CALL:
@@ -196,11 +204,15 @@ def drop_twins(calls: list[Call], cutter: Cutter) -> tuple[list[Call], list[Call
 
 def _media(call: Call) -> tuple[str, ...]:
     """What tells apart two inputs with the same text: keys leave it out, as replays often do."""
-    parts = (part.__dict__ for message in call.history for part in message.parts if type(part) in _MEDIA)
-    return tuple(str(part.get("uri") or part.get("content") or part.get("file_id")) for part in parts)
+    parts = (part for message in call.history for part in message.parts if isinstance(part, _MEDIA))
+    return tuple(
+        getattr(part, "uri", "") or getattr(part, "content", "") or getattr(part, "file_id", "") for part in parts
+    )
 
 
 def _may_be_one(first: Call, second: Call) -> bool:
     enclosed = second.end <= first.end or second.start == first.start
     alike = first.failed == second.failed and same_prompt(first, second)
-    return enclosed and alike and not differ(first, second, "response_id", "prompt_tokens", "completion_tokens")
+    one, other = first.facts, second.facts
+    counts_differ = any(map(differ, one.tokens[:2], other.tokens[:2]))
+    return enclosed and alike and not counts_differ and not differ(one.response_id, other.response_id)

@@ -1,6 +1,5 @@
 """The steps of one reconstructed conversation, call by call."""
 
-from spanloom.formats import slots
 from spanloom.formats.atif import (
     AtifTrajectory,
 )
@@ -9,7 +8,7 @@ from spanloom.losses import Losses
 from spanloom.reconstruct.calls import Call, Prompt, prompt_texts, same_prompt
 from spanloom.reconstruct.family import Conversation
 from spanloom.reconstruct.messages_to_steps import Issued, StepWriter
-from spanloom.reconstruct.span_details import Needs, describe
+from spanloom.reconstruct.span_details import describe
 
 
 class Draft:
@@ -28,7 +27,7 @@ class Draft:
 
 def _new_prompt(call: Call, prompted: Call | None) -> Prompt:
     """The system messages that the conversation has not just had. An instruction repeated as a message is one."""
-    if prompted is None and (len(call.prompt) == 1 or slots.CALL_ORDINAL in call.facts):
+    if prompted is None and (len(call.prompt) == 1 or call.facts.ordinal is not None):
         return call.prompt
     if prompted and same_prompt(call, prompted):
         return []
@@ -38,7 +37,7 @@ def _new_prompt(call: Call, prompted: Call | None) -> Prompt:
     return [entry for entry, text in list(zip(call.prompt, texts, strict=True))[repeated:] if text not in known]
 
 
-def write_steps(draft: Draft, spans: dict[str, OtelSpan], needs: Needs) -> None:
+def write_steps(draft: Draft, spans: dict[str, OtelSpan]) -> None:
     writer, losses, steps = draft.writer, draft.losses, draft.writer.steps
     prompted: Call | None = None
     input_losses = Losses()
@@ -60,7 +59,7 @@ def write_steps(draft: Draft, spans: dict[str, OtelSpan], needs: Needs) -> None:
         if not call.reply and not _is_a_turn(call):
             continue
         if call.reply_gap and not call.retried and (call.reply or not call.failed):
-            losses.add(call.reply_gap, slots.CALL_ORDINAL not in call.facts)
+            losses.add(call.reply_gap, call.facts.ordinal is None)
         first, issued = len(steps), len(writer.issued)
         writer.write(call.reply, one_turn=True, answerable=not call.retried)
         last = len(steps) - 1
@@ -69,8 +68,7 @@ def write_steps(draft: Draft, spans: dict[str, OtelSpan], needs: Needs) -> None:
         if last < first:
             writer.agent_step([])
             last = -1
-        if needs != "messages" or call.failed or not call.reply:
-            describe(steps[last], call, spans if needs == "all" else None, losses)
+        describe(steps[last], call, spans, losses)
         for at in range(issued, len(writer.issued)):
             draft.made_by[writer.issued[at]] = number
     if input_losses:
@@ -80,4 +78,4 @@ def write_steps(draft: Draft, spans: dict[str, OtelSpan], needs: Needs) -> None:
 def _is_a_turn(call: Call) -> bool:
     """Whether a span with no output stands for a call, and not only for input that no model has answered yet."""
     evidence = call.failed or call.start is not NEVER or call.span.output_messages is not None
-    return evidence or not call.facts.keys().isdisjoint(("model", "requested_model", "prompt_tokens"))
+    return evidence or bool(call.facts.model or call.facts.requested_model) or call.facts.tokens.prompt is not None

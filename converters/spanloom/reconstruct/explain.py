@@ -15,11 +15,10 @@ from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.family import reconstruct
 from spanloom.reconstruct.pieces import Cutter
-from spanloom.reconstruct.scopes import kind_of, survey
+from spanloom.reconstruct.scopes import survey
 from spanloom.reconstruct.tool_spans import tool_name
-from spanloom.spans.attributes import facts_of
+from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import Kind
-from spanloom.spans.values import as_name
 
 
 class Role(StrEnum):
@@ -76,7 +75,7 @@ class _Places:
 
     def caller(self, span: OtelSpan) -> str | None:
         times = [time and time.timestamp() for time in (span.start_time, span.end_time)]
-        call_id, name = as_name(facts_of(span).get("tool_call_id")), tool_name(span)
+        call_id, name = facts_of(span).tool_call_id, tool_name(span)
         keys = ((call_id, *times), (name, *times), (call_id,), (name,))
         return next((self._tools[key] for key in keys if key in self._tools), None)
 
@@ -96,7 +95,7 @@ def explain(spans: list[OtelSpan], conversations: Mapping[str, AtifTrajectory]) 
     calls = {call.span.span_id: call for scope in found.scopes for call in scope.calls}
     findings = []
     for span, depth in found.spans:
-        kind, losses = kind_of(span, facts_of(span)), []
+        kind, losses = facts_of(span).kind, []
         if span.span_id in places.calls:
             name, number = places.calls[span.span_id]
             role, detail = (Role.TURN, f"{number} of {name}") if number else (Role.RETRIED, f"attempt of {name}")
@@ -107,7 +106,7 @@ def explain(spans: list[OtelSpan], conversations: Mapping[str, AtifTrajectory]) 
         elif kind is Kind.JUDGE:
             role, detail = Role.JUDGE, "whose calls are kept apart"
         elif kind is Kind.AGENT:
-            role, detail = Role.AGENT, as_name(facts_of(span).get("agent")) or ""
+            role, detail = Role.AGENT, facts_of(span).agent or ""
         elif span.span_id in copies:
             role, detail = _passed_over(kind)
         elif call := calls.get(span.span_id):

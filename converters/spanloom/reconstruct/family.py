@@ -13,7 +13,7 @@ from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.chains import Thread, threads_of
 from spanloom.reconstruct.pieces import Cutter
 from spanloom.reconstruct.scopes import Scope, Survey, survey
-from spanloom.spans.attributes import facts_of
+from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import Kind
 
 _MAX_DEPTH = 32
@@ -53,17 +53,14 @@ def _prominence(conversation: Conversation) -> tuple[int, float]:
 def _refusal(found: Survey) -> Rejected:
     spans = [span for span, _ in found.spans]
     calls = [call for scope in found.scopes for call in scope.calls]
-    if all("summary" in call.facts for call in calls) if calls else spans and not any(map(_has_detail, spans)):
+    telling = [call.span for call in calls] or spans
+    if telling and all(facts_of(span).is_summary for span in telling):
         detail = "The spans are list rows without attributes. Fetch each span's detail, which holds its messages."
         return Rejected(Reason.SUMMARIES_ONLY, detail)
     if calls or any(span.input_losses for span in spans):
         detail = "The model calls hold no messages. Content capture was off, masked, or left out of the export."
         return Rejected(Reason.NO_MESSAGE_CONTENT, detail)
     return Rejected(Reason.NO_MODEL_CALL, f"None of the trace's {len(spans)} spans is a model call.")
-
-
-def _has_detail(span: OtelSpan) -> bool:
-    return "summary" not in facts_of(span)
 
 
 def reconstruct(spans: list[OtelSpan]) -> Family:

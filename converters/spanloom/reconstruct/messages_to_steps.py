@@ -51,11 +51,10 @@ class Issued:
 
 
 def observe(step: AtifStep, result: AtifObservationResult) -> AtifObservationResult:
-    fields = step.__dict__
-    if fields["observation"] is None:
-        fields["observation"] = new_observation(results=[result])
+    if step.observation is None:
+        step.observation = new_observation(results=[result])
     else:
-        fields["observation"].results.append(result)
+        step.observation.results.append(result)
     return result
 
 
@@ -141,11 +140,10 @@ class StepWriter:
         if type(part) is OtelToolCallResponsePart:
             self.answer(part)
         elif type(part) is OtelCompactionPart:
-            extra = {slots.CONTEXT_MANAGEMENT: {"type": "compaction", "boundary": "replace"}}
+            extra: Json = {slots.CONTEXT_MANAGEMENT: {"type": "compaction", "boundary": "replace"}}
             summary = part.content if isinstance(part.content, str) else ""
-            step = new_step(step_id=len(self.steps) + 1, source="system", message=summary)
-            step.__dict__["extra"] = extra | {slots.COMPACTION: [_as_json(part)]}
-            self.steps.append(step)
+            extra[slots.COMPACTION] = [_as_json(part)]
+            self.steps.append(new_step(step_id=len(self.steps) + 1, source="system", message=summary, extra=extra))
         else:
             return False
         return True
@@ -198,7 +196,7 @@ class StepWriter:
         )
         self.steps.append(step)
         if calls:
-            step.__dict__["tool_calls"] = self._issue(calls, step, answerable)
+            step.tool_calls = self._issue(calls, step, answerable)
 
     def _write_divided(self, parts: list[OtelPart], answerable: bool) -> None:
         turn: list[OtelPart] = []
@@ -217,18 +215,17 @@ class StepWriter:
         calls: list[AtifToolCall] = []
         by_id: dict[str | None, list[Issued]] = {}
         for part in parts:
-            members = part.__dict__
-            call_id = recorded = members["id"] or None
+            call_id = recorded = part.id or None
             if call_id is None or call_id in by_id:
                 self.losses.add(Loss.CALL_ID_INVENTED)
                 call_id = f"call_{make_id(self.seed, step.step_id, len(calls), length=24)}"
-            arguments = members["arguments"]
+            arguments = part.arguments
             if type(arguments) is dict:
                 for value in arguments.values():
                     if type(value) not in _NEVER_NAN:
                         arguments = _finite(arguments, self.losses)
                         break
-            calls.append(call := tool_call(call_id, members["name"], arguments, self.losses))
+            calls.append(call := tool_call(call_id, part.name, arguments, self.losses))
             if answerable:
                 self.issued.append(issued := Issued(call, step, recorded))
                 by_id.setdefault(recorded, []).append(issued)
@@ -243,8 +240,7 @@ class StepWriter:
 
     def answer(self, part: OtelToolCallResponsePart, *, late: bool = False) -> None:
         """`late`: the result was found in rewritten history, and only counts for a call that has none."""
-        members = part.__dict__
-        call_id, content = members["id"], members["response"]
+        call_id, content = part.id, part.response
         if call_id and call_id in self._open:
             calls = self._open[call_id]
             while len(calls) > 1 and calls[0].result:  # Calls that share an id are answered in turn.
@@ -258,7 +254,7 @@ class StepWriter:
             content = result_content(content, self.losses)
         if content in MASKS:
             self.losses.add(Loss.CONTENT_MISSING)
-        extra = {slots.STATUS: "error"} if members["is_error"] else None
+        extra = {slots.STATUS: "error"} if part.is_error else None
         if issued is None:
             self.losses.add(Loss.RESULT_ORPHANED)
             self._orphan(content, (extra or {}) | {slots.ORPHAN_CALL_ID: call_id or None})

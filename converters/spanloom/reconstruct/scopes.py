@@ -9,8 +9,8 @@ from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.copies import Candidate, find_copies
 from spanloom.reconstruct.pieces import Cutter
-from spanloom.spans.attributes import Facts, facts_of
-from spanloom.spans.kinds import AGENT, CALL, JUDGE, REQUESTS, TOOL, UNKNOWN, WRAPPER, Kind, classify
+from spanloom.spans.facts import facts_of
+from spanloom.spans.kinds import AGENT, CALL, JUDGE, REQUESTS, TOOL, Kind
 
 
 @dataclass(slots=True, eq=False)
@@ -33,15 +33,6 @@ class Survey:
     spans: list[tuple[OtelSpan, int]]
     """Every span with its depth, each parent before its children."""
     by_id: dict[str, OtelSpan]
-
-
-def kind_of(span: OtelSpan, facts: Facts) -> Kind:
-    kind: Kind = facts.get("kind") or classify(span.span_type, span.operation, span.name, facts)[0]
-    if kind is not UNKNOWN:
-        return kind
-    unlabelled = span.operation is None and span.span_type in (None, "span.generic")
-    holds_messages = span.input_messages or span.output_messages or span.input_losses
-    return CALL if holds_messages and (unlabelled or "model" in facts or "requested_model" in facts) else WRAPPER
 
 
 def _tree_order(by_id: dict[str, OtelSpan], losses: Losses) -> list[tuple[OtelSpan, int]]:
@@ -98,9 +89,7 @@ def survey(spans: list[OtelSpan], cutter: Cutter, losses: Losses) -> Survey:
     for span, depth in ordered:
         scope, agent, outer = above[depth]
         facts = facts_of(span)
-        kind = facts.get("kind", UNKNOWN)
-        if kind is UNKNOWN:
-            kind = kind_of(span, facts)
+        kind = facts.kind
         if kind is TOOL or kind is JUDGE:
             if kind is TOOL:
                 scope.tools.append(span)

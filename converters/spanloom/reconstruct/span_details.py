@@ -1,6 +1,6 @@
 """What a model call's span says beyond its messages, in the slots of an ATIF step."""
 
-from typing import Any, Literal, TypeVar
+from typing import TypeVar
 
 import orjson
 
@@ -11,23 +11,20 @@ from spanloom.formats.otel import OtelSpan
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
-from spanloom.spans.attributes import Facts
-from spanloom.spans.values import as_count, as_name, as_number
+from spanloom.spans.facts import NO_TOKENS, Facts
 
 T = TypeVar("T")
 
-Needs = Literal["messages", "row", "all"]
-"""What a caller will take from a trajectory, so that the rest is not worked out.
 
-`messages`: its conversion to chat. `row`: that and a row's fields, to be written at once and never changed.
-"""
-
-_SETTINGS = {"temperature": as_number, "top_p": as_number, "max_output_tokens": as_count}
+def carries(facts: Facts, slot: str) -> bool:
+    return facts.carried is not None and slot in facts.carried
 
 
 def carried(facts: Facts, slot: str, kind: type[T], losses: Losses) -> T | None:
     """A value that ATIF to OTel stored in an attribute as JSON text."""
-    value = facts.get(slot)
+    value = facts.carried.get(slot) if facts.carried else None
+    if value is None:
+        return None
     try:
         value = jsonio.loads(value, losses) if type(value) is str else jsonio.repair(value, losses)
     except ValueError:
@@ -45,68 +42,64 @@ def merge_carried(own: Json, facts: Facts, slot: str, losses: Losses) -> Json:
     return stored | own
 
 
-def metrics_of(facts: Facts, losses: Losses) -> AtifMetrics | None:
-    prompt, completion = as_count(facts.get("prompt_tokens"), losses), as_count(facts.get("completion_tokens"), losses)
-    cached = as_count(facts["cached_tokens"], losses) if "cached_tokens" in facts else None
-    cost = facts.get("cost")
-    if type(cost) is not float or not 0.0 <= cost < 1e18:
-        cost = as_number(cost, losses)
-    extra: Json | None = None
-    if "reasoning_tokens" in facts or "cache_write_tokens" in facts:
-        counts = {
-            name: as_count(facts.get(name), losses) for name in (slots.REASONING_TOKENS, slots.CACHE_WRITE_TOKENS)
-        }
-        extra = {name: count for name, count in counts.items() if count is not None} or None
-    if prompt is None and completion is None and cached is None and cost is None and extra is None:
+def _metrics(facts: Facts) -> AtifMetrics | None:
+    tokens = facts.tokens
+    if tokens == NO_TOKENS and facts.cost is None:
         return None
+    extra: Json = {}
+    if tokens.reasoning is not None:
+        extra[slots.REASONING_TOKENS] = tokens.reasoning
+    if tokens.cache_write is not None:
+        extra[slots.CACHE_WRITE_TOKENS] = tokens.cache_write
     return new_metrics(
-        prompt_tokens=prompt, completion_tokens=completion, cached_tokens=cached, cost_usd=cost, extra=extra
+        prompt_tokens=tokens.prompt,
+        completion_tokens=tokens.completion,
+        cached_tokens=tokens.cached,
+        cost_usd=facts.cost,
+        extra=extra or None,
     )
 
 
-def describe(step: AtifStep, call: Call, spans: dict[str, OtelSpan] | None, losses: Losses) -> None:
-    """Give an agent step the model, usage, times and outcome of its call; with `spans`, its place in the tree too."""
-    fields, facts, span = step.__dict__, call.facts, call.span.__dict__
-    invocation: dict[str, Any] = {"status": "error" if call.failed else span["status"]}
-    if start := span["start_time"]:
+def describe(step: AtifStep, call: Call, spans: dict[str, OtelSpan], losses: Losses) -> None:
+    """Give an agent step the model, usage, times and outcome of its call, and the call's place in the span tree."""
+    facts, span = call.facts, call.span
+    invocation: Json = {"status": "error" if call.failed else span.status}
+    if start := span.start_time:
         invocation[slots.START_TIMESTAMP] = start.timestamp()
-    if end := span["end_time"]:
+        step.timestamp = orjson.dumps(start)[1:-1].decode()  # As `isoformat`, in a third of the time.
+    if end := span.end_time:
         invocation[slots.END_TIMESTAMP] = end.timestamp()
-    extra: Json = {slots.INVOCATION: invocation}
-    if spans is not None:
-        extra[slots.ANCESTRY] = ancestry = {"function_id": span["span_id"], "function_name": span["name"]}
-        if (parent_id := span["parent_span_id"]) in spans:
-            ancestry["parent_id"], ancestry["parent_name"] = parent_id, spans[parent_id].name
-        fields["timestamp"] = start and orjson.dumps(start)[1:-1].decode()  # As `isoformat`, in a third of the time.
+    ancestry = {"function_id": span.span_id, "function_name": span.name}
+    if parent := spans.get(span.parent_span_id or ""):
+        ancestry["parent_id"], ancestry["parent_name"] = parent.span_id, parent.name
+    extra: Json = {slots.INVOCATION: invocation, slots.ANCESTRY: ancestry}
     if call.finish_reasons:
-        extra[slots.FINISH_REASONS] = call.finish_reasons
-    model, requested = as_name(facts.get("model")), as_name(facts.get("requested_model"))
-    if model and requested and requested != model:
-        extra[slots.REQUESTED_MODEL] = requested
-    if facts.get("response_status") == "incomplete":
+        extra[slots.FINISH_REASONS] = call.finish_reasons[:]
+    if facts.model and facts.requested_model and facts.requested_model != facts.model:
+        extra[slots.REQUESTED_MODEL] = facts.requested_model
+    if facts.response_status == "incomplete":
         extra[slots.STATUS] = "incomplete"
-    if "temperature" in facts or "top_p" in facts or "max_output_tokens" in facts:
-        settings = {name: read(facts.get(name), losses) for name, read in _SETTINGS.items()}
-        extra[slots.SETTINGS] = {name: value for name, value in settings.items() if value is not None}
+    if facts.settings is not None:
+        extra[slots.SETTINGS] = facts.settings.copy()
     if call.failed:
         extra |= _failure(call)
-    if fields["extra"]:
-        extra |= fields["extra"]
-    if slots.STEP_EXTRA in facts:
+    if step.extra:
+        extra |= step.extra
+    if carries(facts, slots.STEP_EXTRA):
         extra = _with_carried(extra, facts, losses)
-    fields["model_name"] = model or requested
-    fields["metrics"] = metrics_of(facts, losses)
-    fields["llm_call_count"] = 1
-    fields["extra"] = extra
+    if facts.unreadable:
+        losses.extend(facts.unreadable)
+    step.model_name, step.metrics = facts.model or facts.requested_model, _metrics(facts)
+    step.llm_call_count, step.extra = 1, extra
 
 
 def _failure(call: Call) -> Json:
     facts = call.facts
-    extra: Json = {} if slots.CALL_ORDINAL in facts else {slots.RETRIED: call.retried}
-    if error_type := call.span.error_type or as_name(facts.get("error_type") or facts.get("http_status")):
+    extra: Json = {slots.RETRIED: call.retried} if facts.ordinal is None else {}
+    if error_type := call.span.error_type or facts.error_type:
         extra[slots.ERROR_TYPE] = error_type
-    if message := as_name(facts.get("error_message")):
-        extra[slots.ERROR] = {"message": message}
+    if facts.error_message:
+        extra[slots.ERROR] = {"message": facts.error_message}
     return extra
 
 

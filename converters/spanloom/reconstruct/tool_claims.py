@@ -7,10 +7,9 @@ from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.drafts import Draft
 from spanloom.reconstruct.messages_to_steps import Issued
-from spanloom.reconstruct.tool_spans import ToolSpans, apply_tool_span, tool_arguments, tool_name
-from spanloom.spans.attributes import facts_of
+from spanloom.reconstruct.tool_spans import ToolSpans, apply_tool_span, tool_name
+from spanloom.spans.facts import facts_of
 from spanloom.spans.history import writable
-from spanloom.spans.values import as_name
 
 
 def _around(draft: Draft, issued: Issued) -> tuple[Call, Call | None]:
@@ -53,7 +52,7 @@ def claim_tool_spans(drafts: list[Draft], spans: list[OtelSpan]) -> None:
             _apply(draft, issued, own)
     last = drafts[0].conversation.calls[-1]
     for span in pool.unclaimed.values():
-        call_id = as_name(facts_of(span).get("tool_call_id"))
+        call_id = facts_of(span).tool_call_id
         trailing = span.start_time and span.start_time >= last.start and not last.failed
         if call_id and call_id not in uses and trailing and span.parent_span_id in (last.parent_id, last.span.span_id):
             _stand_in(drafts[0], span, call_id)
@@ -63,7 +62,7 @@ def claim_tool_spans(drafts: list[Draft], spans: list[OtelSpan]) -> None:
 
 def _stand_in(draft: Draft, span: OtelSpan, call_id: str) -> None:
     """A call id shows that a model asked for the tool, though the span of that model call does not say so."""
-    arguments = writable(tool_arguments(span), draft.losses)
+    arguments = writable(facts_of(span).tool_arguments, draft.losses)
     draft.writer.agent_step([new_call_part(id=call_id, name=tool_name(span), arguments=arguments)])
     draft.losses.add(Loss.CALL_FROM_TOOL_SPAN)
     _apply(draft, draft.writer.issued[-1], span)

@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Hashable
 from datetime import datetime
 from functools import cached_property
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -17,29 +16,15 @@ from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.messages_to_steps import Issued, observe, result_content
 from spanloom.reconstruct.pieces import arguments_key
-from spanloom.reconstruct.span_details import carried, merge_carried
-from spanloom.spans.attributes import Facts, facts_of
+from spanloom.reconstruct.span_details import carried, carries, merge_carried
+from spanloom.spans.facts import Facts, facts_of
 from spanloom.spans.history import writable
-from spanloom.spans.values import as_name, unboxed
 
-_ARGUMENT_FACTS = ("tool_arguments", "gen_ai.input", "input.value", "orq.input.value", "span.input", "input")
-_RESULT_FACTS = ("tool_result", "gen_ai.output", "output.value", "orq.output.value", "span.output", "output")
 _REACH = 16
 
 
-def _first(facts: Facts, names: tuple[str, ...]) -> Any:
-    for name in names:
-        if name in facts:
-            return unboxed(facts[name])
-    return None
-
-
 def tool_name(span: OtelSpan) -> str:
-    return as_name(facts_of(span).get("tool_name")) or span.name.removeprefix("execute_tool ")
-
-
-def tool_arguments(span: OtelSpan) -> Any:
-    return _first(facts_of(span), _ARGUMENT_FACTS)
+    return facts_of(span).tool_name or span.name.removeprefix("execute_tool ")
 
 
 def _start(span: OtelSpan) -> datetime:
@@ -57,7 +42,7 @@ class ToolSpans:
         self.unclaimed = {span.span_id: span for span in sorted(spans, key=time_order)}
         self._by_id: dict[str | None, list[OtelSpan]] = {}
         for span in self.unclaimed.values():
-            self._by_id.setdefault(as_name(facts_of(span).get("tool_call_id")), []).append(span)
+            self._by_id.setdefault(facts_of(span).tool_call_id, []).append(span)
 
     def only_one(self, issued: Issued) -> OtelSpan | None:
         """Claim the span with this call's id, if there is just one."""
@@ -81,16 +66,15 @@ class ToolSpans:
     def _by_content(self) -> dict[Hashable, list[OtelSpan]]:
         index: dict[Hashable, list[OtelSpan]] = {}
         for span in self.unclaimed.values():
-            key = None if (arguments := tool_arguments(span)) is None else arguments_key(arguments)
+            key = None if (arguments := facts_of(span).tool_arguments) is None else arguments_key(arguments)
             index.setdefault(("name", tool_name(span), key), []).append(span)
-            index.setdefault(("id", as_name(facts_of(span).get("tool_call_id")), key), []).append(span)
+            index.setdefault(("id", facts_of(span).tool_call_id, key), []).append(span)
         return index
 
     def claim(self, spans: list[OtelSpan], made: Call, following: Call | None) -> OtelSpan | None:
         """The best of the spans that ran between the call that asked for the tool and the next one."""
-        if slots.CALL_ORDINAL in made.facts:
-            ordinal = made.facts[slots.CALL_ORDINAL]
-            fit = [span for span in spans if facts_of(span).get(slots.CALL_ORDINAL, ordinal) == ordinal]
+        if made.facts.ordinal is not None:
+            fit = [span for span in spans if facts_of(span).ordinal in (None, made.facts.ordinal)]
         else:
             at = 0 if made.start is NEVER else bisect_left(spans, made.start, key=_start)
             limit = following.start if following else NEVER
@@ -109,18 +93,17 @@ class ToolSpans:
 def apply_tool_span(span: OtelSpan, issued: Issued, losses: Losses, *, cut: bool = False) -> None:
     """The result that the model saw stands, unless it was `cut` short on its way into the trace."""
     facts, result = facts_of(span), issued.result
-    if slots.TOOL_CALL_EXTRA in facts:
-        fields = issued.call.__dict__
-        fields["extra"] = merge_carried(fields["extra"] or {}, facts, slots.TOOL_CALL_EXTRA, losses) or None
+    if carries(facts, slots.TOOL_CALL_EXTRA):
+        issued.call.extra = merge_carried(issued.call.extra or {}, facts, slots.TOOL_CALL_EXTRA, losses) or None
     if result is None or cut:
-        if (value := _first(facts, _RESULT_FACTS)) is not None:
+        if (value := facts.tool_result) is not None:
             losses.extend(span.output_losses or {})
             result = result or observe(issued.step, new_result(source_call_id=issued.call.tool_call_id))
-            result.__dict__["content"] = result_content(writable(value, losses), losses)
+            result.content = result_content(writable(value, losses), losses)
         elif result is None:
-            if span.status != "error" and slots.RESULT_EXTRA not in facts:
+            if span.status != "error" and not carries(facts, slots.RESULT_EXTRA):
                 return
-            losses.add(Loss.CONTENT_MISSING, slots.RESULT_EXTRA not in facts)
+            losses.add(Loss.CONTENT_MISSING, not carries(facts, slots.RESULT_EXTRA))
             result = observe(issued.step, new_result(source_call_id=issued.call.tool_call_id))
         issued.result = result
     extra: Json = {}
@@ -132,10 +115,10 @@ def apply_tool_span(span: OtelSpan, issued: Issued, losses: Losses, *, cut: bool
         extra[slots.START_TIMESTAMP] = start.timestamp()
     if end := span.end_time:
         extra[slots.END_TIMESTAMP] = end.timestamp()
-    if slots.RESULT_EXTRA in facts:
+    if carries(facts, slots.RESULT_EXTRA):
         extra = merge_carried(extra, facts, slots.RESULT_EXTRA, losses)
-    result.__dict__["extra"] = (extra | result.extra if result.extra else extra) or None
-    if slots.ADDITIONAL_RESULTS in facts:
+    result.extra = (extra | result.extra if result.extra else extra) or None
+    if carries(facts, slots.ADDITIONAL_RESULTS):
         _add_further_results(facts, issued, result, losses)
 
 
@@ -149,5 +132,5 @@ def _add_further_results(facts: Facts, issued: Issued, first: AtifObservationRes
     results = issued.step.observation.results if issued.step.observation else []
     results[:] = [each for each in results if each is first or each.source_call_id != first.source_call_id]
     for result in further:
-        result.__dict__.update(source_call_id=first.source_call_id, subagent_trajectory_ref=None)
+        result.source_call_id, result.subagent_trajectory_ref = first.source_call_id, None
         results.append(result)

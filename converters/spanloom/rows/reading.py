@@ -11,7 +11,8 @@ from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.chat import ChatConversation
 from spanloom.formats.items import match_responses
-from spanloom.formats.responses import Response, new_responses
+from spanloom.formats.response import Response
+from spanloom.formats.responses import new_responses
 from spanloom.ids import content_id
 from spanloom.jsonio import Json
 from spanloom.rows.summary import ROW_FACTS

@@ -3,8 +3,7 @@
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.otel import OtelTrace
-from spanloom.reconstruct.scopes import kind_of
-from spanloom.spans.attributes import facts_of
+from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import Kind
 
 
@@ -14,7 +13,7 @@ def is_side_call(trajectory: AtifTrajectory, trace: OtelTrace) -> bool:
     span_id = next((caller.get("function_id") for caller in callers if isinstance(caller, dict)), None)
     spans, has_agent = {span.span_id: span for span in trace.spans}, False
     while span := spans.pop(str(span_id), None):  # Popped, as parent links may form a cycle.
-        kind = kind_of(span, facts_of(span))
+        kind = facts_of(span).kind
         if kind is Kind.JUDGE or (kind is Kind.TOOL and not has_agent):
             return True
         has_agent, span_id = has_agent or kind is Kind.AGENT, span.parent_span_id

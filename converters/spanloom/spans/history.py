@@ -26,10 +26,9 @@ def writable(value: Any, losses: Losses) -> Any:
 class HistoryReader:
     """Reads the spans of one trace in time order. Messages that spans repeat are the same objects in each."""
 
-    __slots__ = ("_answer", "_answered", "_asked", "_history", "_instructions", "_text", "_text_entries", "repaired")
+    __slots__ = ("_answer", "_answered", "_asked", "_history", "_instructions", "_text", "_text_entries")
 
-    def __init__(self, *, repaired: bool) -> None:
-        self.repaired = repaired
+    def __init__(self) -> None:
         self._asked: list[Any] = []  # The last input and its output, as recorded.
         self._answered: list[Any] = []
         self._history: list[OtelMessage] = []  # The same, parsed.
@@ -82,7 +81,7 @@ class HistoryReader:
         return messages
 
     def _parse(self, entries: list[Any], role: str, losses: Losses) -> list[OtelMessage]:
-        return read_messages(entries if self.repaired else writable(entries, losses), role, losses)
+        return read_messages(writable(entries, losses), role, losses)
 
     def read_instructions(self, value: Any, losses: Losses) -> list[OtelPart] | None:
         if value != self._instructions[0]:
@@ -126,7 +125,7 @@ def _without_stumps(value: Any) -> Any:
 
 def _survives_a_cut(part: OtelPart) -> bool:
     """The start of a text is worth keeping. The start of a name, an id or a URL would only mislead."""
-    said = part.__dict__.get({"tool_call": "arguments", "tool_call_response": "response"}.get(part.type, "content"))
+    said = getattr(part, {"tool_call": "arguments", "tool_call_response": "response"}.get(part.type, "content"), None)
     return part.type != "blob" and said not in (None, "", [], {})
 
 

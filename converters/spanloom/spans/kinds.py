@@ -1,11 +1,7 @@
-"""What a span is for: decided by its type, then by the first word of its operation."""
+"""What a span is for."""
 
 import re
 from enum import StrEnum
-from functools import lru_cache
-
-from spanloom.spans.attributes import Facts
-from spanloom.spans.values import as_name
 
 
 class Kind(StrEnum):
@@ -28,50 +24,21 @@ CALL, TOOL, AGENT, JUDGE, GATEWAY, WRAPPER, OTHER, UNKNOWN = Kind
 REQUESTS = ("chat", "responses")
 """The operations by which a gateway's span says that it is one request to a model."""
 
-_WORDS = {
-    word: kind
-    for kind, words in {
-        CALL: "chat chat_completion chat_completions responses completion text_completion generate_content llm",
-        TOOL: "tool execute_tool agent_tool_execution",
-        AGENT: "agent invoke_agent agent_execution subagent",
-        JUDGE: "evaluator evaluate evaluation_engine guardrail agent_action_review agent_execution_review "
-        "agent_execution_naming",
-        GATEWAY: "trace workflow_run deployment playground spreadsheet",
-        WRAPPER: "chain workflow invoke_workflow task event agent_thought retry fallback_selected auto_router "
-        "load_balancer cache_retrieval",
-        OTHER: "retrieval retriever query rerank reranker embedding embeddings file_retrieval prompt_snippet "
-        "prompt_synthesize remote_config create_image create_image_edit create_image_variation speech transcription "
-        "translation ocr moderation create_agent",
-    }.items()
-    for word in words.split()
+COMMON_WORDS = {
+    CALL: "chat chat_completion chat_completions responses completion text_completion generate_content llm",
+    TOOL: "tool execute_tool",
+    AGENT: "agent invoke_agent subagent",
+    JUDGE: "evaluator evaluate guardrail",
+    WRAPPER: "chain workflow invoke_workflow task event retry",
+    OTHER: "retrieval retriever query rerank reranker embedding embeddings speech transcription translation ocr "
+    "moderation create_agent",
 }
+"""The span types and operations that mean the same whoever wrote them. Each dialect may add its own."""
+
 _FIRST_WORD = re.compile(r"\s*([\w-]*)")
 
 
-def _first_word(text: str) -> str:
-    match = _FIRST_WORD.match(text[:60].removeprefix("span."))
+def first_word(text: str | None) -> str:
+    """The word that decides in a span type or an operation, which may go on with a model's or a tool's name."""
+    match = _FIRST_WORD.match((text or "")[:60].removeprefix("span."))
     return match[1].lower().replace("-", "_") if match else ""
-
-
-@lru_cache(maxsize=1024)
-def _classify(span_type: str | None, operation: str | None) -> tuple[Kind, str | None]:
-    word = _first_word(operation or "")
-    by_type, by_operation = _WORDS.get(_first_word(span_type or "")), _WORDS.get(word)
-    if by_type is GATEWAY and by_operation in (JUDGE, AGENT, TOOL, OTHER):
-        by_type = None  # Orq types the root of every trace `trace`, whatever it does.
-    if by_operation:
-        operation = "chat" if word.startswith("chat") else word
-    return by_type or by_operation or UNKNOWN, operation
-
-
-def classify(span_type: str | None, operation: str | None, name: str, facts: Facts) -> tuple[Kind, str | None]:
-    """A span's kind, and its operation without the model or tool name that may follow it."""
-    kind, operation = _classify(span_type, operation)
-    if kind is UNKNOWN:
-        kind = _classify(as_name(facts.get("kind_hint")), as_name(facts.get("bare_type")))[0]
-    if kind is UNKNOWN:
-        if name.startswith(("invoke_agent", "subagent.")):
-            kind = AGENT
-        elif name.startswith("execute_tool") or ("tool_name" in facts and "gen_ai.input.messages" not in facts):
-            kind = TOOL
-    return kind, operation

@@ -4,8 +4,9 @@ from typing import Any
 
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.spans.attributes import INPUT_PLACES, OUTPUT_PLACES, Facts, read_facts, remove
+from spanloom.spans.attributes import remove
 from spanloom.spans.values import as_status
+from spanloom.spans.vocabulary import VOCABULARY
 
 END_KEYS = ("ended_at", "end_time", "endTimeUnixNano", "end_time_unix_nano")
 _WHOLE_VALUES = frozenset({"input", "output", "messages", "message", "prompt", "completion", "definitions", "call"})
@@ -24,9 +25,9 @@ def _overlay(poorer: Json, richer: Json) -> Json:
     return merged
 
 
-def _facts(copy: Json) -> Facts:
+def _facts(copy: Json) -> Json:
     attributes = copy.get("attributes")
-    return read_facts(attributes) if type(attributes) is dict else {}
+    return VOCABULARY.finder.find(attributes) if type(attributes) is dict else {}
 
 
 def _without_content_of(richer: Json, poorer: Json) -> Json:
@@ -34,7 +35,7 @@ def _without_content_of(richer: Json, poorer: Json) -> Json:
     if type(poorer.get("attributes")) is not dict:
         return poorer
     attributes, facts = poorer["attributes"].copy(), _facts(richer)
-    for places in (INPUT_PLACES, OUTPUT_PLACES):
+    for places in (VOCABULARY.inputs, VOCABULARY.outputs):
         for place in places if any(map(facts.get, places)) else ():
             remove(attributes, place)
     return poorer | {"attributes": attributes}

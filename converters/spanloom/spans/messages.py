@@ -1,4 +1,4 @@
-"""One message in any dialect, as an OTel message."""
+"""One message as any provider spells it, as an OTel message."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ _ITEM_ROLES = {
 _WRAPPERS = ("message", "delta", "kwargs", "data")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 _READ_FIELDS = frozenset({
-    *("role", "type", "parts", "content", "contents", "text", "name", "finish_reason", "refusal"),
+    *("role", "type", "parts", "content", "text", "name", "finish_reason", "refusal"),
     *("tool_calls", "function_call", "tool_call_id", *_REASONING_FIELDS),
 })  # fmt: skip
 _CONTENT_FIELDS = _READ_FIELDS - {"role", "type", "name"}
@@ -111,7 +111,7 @@ def _read(raw: Json, role: str, losses: Losses) -> OtelMessage:
         parts = [read_result(raw)] if type(raw.get("content")) is str else _tool_content(raw, losses)
         read += "tool_call_id" in raw
     elif "content" not in raw:
-        parts, read = _content(raw.get("contents", raw.get("text")), losses), 1
+        parts, read = _content(raw.get("text"), losses), 1
     elif type(content := raw["content"]) is str:
         parts = [new_text_part(content=content)]
     else:
@@ -141,10 +141,7 @@ def _tool_content(raw: Json, losses: Losses) -> list[OtelPart]:
     blocks = as_list(content)
     if blocks and all(type(block) is dict and str(block.get("type")) in RESULT_TYPES for block in blocks):
         return read_parts(blocks, losses)
-    if "contents" in raw:
-        texts = [getattr(part, "content", "") for part in _content(raw["contents"], losses)]
-        raw = raw | {"content": "\n".join(map(str, texts))}
-    elif type(content) is dict and "_value" in content:
+    if type(content) is dict and "_value" in content:
         raw = raw | {"content": unboxed(content)}
     return [read_result(raw)]
 

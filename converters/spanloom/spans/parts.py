@@ -1,4 +1,4 @@
-"""Content parts in every dialect, as OTel parts. A new dialect is a new row in `READERS` or `UNTYPED`."""
+"""Content parts as each provider spells them, as OTel parts. A new spelling is a row in `READERS` or `UNTYPED`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -67,8 +67,6 @@ def _refusal(raw: Json) -> OtelPart | None:
 
 def read_call(raw: Json) -> OtelPart | None:
     """A tool call, flat or with its name and arguments under `function`."""
-    if "tool_call" in raw and type(raw["tool_call"]) is dict:
-        raw = raw["tool_call"]
     inner = raw["function"] if "function" in raw else raw.get("custom")
     if type(inner) is not dict:
         inner = raw
@@ -93,10 +91,9 @@ def read_result(raw: Json) -> OtelPart:
             response = ""
     call_id = raw["id"] if len(raw) == 3 and "response" in raw and "id" in raw else raw.get("tool_call_id")
     call_id = call_id or _first(raw, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id") or None
-    part = new_response_part(id=call_id if type(call_id) is str else as_name(call_id), response=response)
     failed = len(raw) > 3 and (raw.get("is_error") is True or raw.get("status") == "error")
-    if failed:
-        part.__dict__["is_error"] = True
+    call_id = call_id if type(call_id) is str else as_name(call_id)
+    part = new_response_part(id=call_id, response=response, is_error=failed or None)
     return part if call_id or "name" not in raw else with_extras(part, {"name": raw["name"]})
 
 
@@ -159,9 +156,8 @@ UNTYPED: dict[str, Reader] = {
     **dict.fromkeys(("function_call", "functionCall", "toolUse"), read_call),
     **dict.fromkeys(("function_response", "functionResponse", "toolResult"), read_result),
     **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), _media("")),
-    "message_content": lambda inner: _read(inner),
 }
-"""Gemini, Bedrock and OpenInference name a part's type by the key that holds it."""
+"""Gemini and Bedrock name a part's type by the key that holds it."""
 
 
 def _read(raw: Any) -> OtelPart | None:

@@ -8,15 +8,10 @@ from typing import Any
 from spanloom import jsonio
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
-from spanloom.spans.attributes import INPUT_PLACES, OUTPUT_PLACES, Facts
 from spanloom.spans.messages import is_message
-from spanloom.spans.parts import parts_in_text
 from spanloom.spans.values import as_list, unboxed
+from spanloom.spans.vocabulary import Vocabulary
 
-_LIST_PLACES = frozenset({
-    *("gen_ai.input.messages", "llm.input_messages", "span.events.input"),
-    *("gen_ai.output.messages", "llm.output_messages", "span.events.output"),
-})  # fmt: skip
 _INPUT_KEYS = ("messages", "message", "input", "contents", "items", "prompt")
 _OUTPUT_KEYS = ("messages", "choices", "candidates", "message", "output", "items", "completion", "content")
 _LABELS = ("type", "mime_type")
@@ -40,18 +35,18 @@ class Found:
     """Not shaped like messages, so it counts only on a model call that has nothing better."""
 
 
-def search(facts: Facts, role: str, losses: Losses, *, bare: bool) -> tuple[str, Found] | None:
+def search(values: Json, vocabulary: Vocabulary, role: str, losses: Losses, *, bare: bool) -> tuple[str, Found] | None:
     """The first place with whole messages; else the best of those that are damaged, bare or empty."""
-    places = INPUT_PLACES if role == "user" else OUTPUT_PLACES
+    places = vocabulary.inputs if role == "user" else vocabulary.outputs
     best: tuple[tuple[bool, ...], str, Found, Losses] | None = None
-    for place in filter(facts.__contains__, places):
-        value, repairs = facts[place], Losses()
-        expected = place in _LIST_PLACES or (type(value) is dict and "0" in value and place.startswith("gen_ai."))
+    for place in filter(values.__contains__, places):
+        value, repairs = values[place], Losses()
+        expected = place in vocabulary.message_lists or (
+            type(value) is dict and "0" in value and place.startswith("gen_ai.")
+        )
         found = find_entries(value, role, repairs, expected=expected)
         if found is None or (found.bare and not bare and not expected):
             continue
-        if expected and place in ("gen_ai.prompt", "gen_ai.completion"):
-            found.entries = [_with_parts(entry) for entry in found.entries]
         damaged = found.cut or found.missing
         if not (damaged or found.bare) and any(found.entries):
             best = (), place, found, repairs
@@ -62,11 +57,6 @@ def search(facts: Facts, role: str, losses: Losses, *, bare: bool) -> tuple[str,
     if best and best[3]:
         losses.extend(best[3])
     return best and best[1:3]
-
-
-def _with_parts(entry: Any) -> Any:
-    """An indexed attribute holds only text, so a message's parts are there as JSON."""
-    return entry | {"content": parts_in_text(entry["content"])} if type(entry) is dict and "content" in entry else entry
 
 
 def find_entries(value: Any, role: str, losses: Losses, *, expected: bool) -> Found | None:

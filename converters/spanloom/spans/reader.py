@@ -7,54 +7,40 @@ from typing import Any
 from spanloom import jsonio
 from spanloom.formats import slots
 from spanloom.formats.base import with_losses
-from spanloom.formats.otel import NEVER, OtelSpan, OtelTrace, SpanStatus, new_span, new_trace, only_trace_id
+from spanloom.formats.otel import (
+    NEVER,
+    OtelMessage,
+    OtelPart,
+    OtelSpan,
+    OtelTrace,
+    SpanStatus,
+    new_span,
+    new_trace,
+    only_trace_id,
+)
 from spanloom.ids import content_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.spans.attributes import (
-    INPUT_PLACES,
-    OUTPUT_PLACES,
-    SPELLINGS,
-    Facts,
-    gather_indexed,
-    read_facts,
-    remember_facts,
-    remove,
-)
-from spanloom.spans.events import add_event_facts
+from spanloom.spans.attributes import INDEXED, remove
+from spanloom.spans.bodies import fill_from_request, fill_from_response
+from spanloom.spans.facts import learn_facts
 from spanloom.spans.history import HistoryReader, read_cut
-from spanloom.spans.kinds import CALL, GATEWAY, JUDGE, OTHER, REQUESTS, TOOL, classify
+from spanloom.spans.kinds import CALL, GATEWAY, JUDGE, OTHER, REQUESTS, TOOL, UNKNOWN
 from spanloom.spans.layouts import plain_span, span_id_of, trace_id_of
 from spanloom.spans.merge import merge_copies
+from spanloom.spans.normal import INPUT, OUTPUT, Around, Recorded
 from spanloom.spans.places import Found, search
-from spanloom.spans.values import as_name, as_number, as_status, as_time
+from spanloom.spans.values import as_name, as_number, as_status, as_time, is_true
+from spanloom.spans.vocabulary import VOCABULARY, Vocabulary
 
 REPAIRS = "spanloom.repairs"
 """Under this key a caller that repaired a span's JSON passes on the `Losses` that counted it."""
 
-_SUMMARY_USAGE = {
-    "prompt_tokens": "prompt_tokens",
-    "input_tokens": "prompt_tokens",
-    "completion_tokens": "completion_tokens",
-    "output_tokens": "completion_tokens",
-    "prompt_cached_tokens": "cached_tokens",
-    "prompt_cache_creation_tokens": "cache_write_tokens",
-    "completion_reasoning_tokens": "reasoning_tokens",
-}
 _DURATIONS = (("duration_ms", 1e-3), ("duration_ns", 1e-9), ("duration", 1e-3))
-_TRUE = (True, "true")
-_INPUT, _OUTPUT = INPUT_PLACES[0], OUTPUT_PLACES[0]
-_PLACES = frozenset(INPUT_PLACES + OUTPUT_PLACES)
-_FLAGS = frozenset({"input_cut", "input_masked", "output_masked", slots.INPUT_LOSSES, slots.OUTPUT_LOSSES})
 
 
-def read_trace(raws: Iterable[Json], *, trace_id: str = "", repaired: bool = False) -> OtelTrace:
-    """The spans, merged and in time order. The trace's losses cover its spans', without adding up repeats.
-
-    Args:
-        repaired: The spans come from `jsonio.loads` and go straight on to be converted. So their text is not checked
-            again, and their messages are not taken out of their attributes.
-    """
+def read_trace(raws: Iterable[Json], *, trace_id: str = "", vocabulary: Vocabulary = VOCABULARY) -> OtelTrace:
+    """The spans, merged and in time order. The trace's losses cover its spans', without adding up repeats."""
     losses = Losses()
     by_id: dict[str, Json] = {}
     copies: dict[str, list[Json]] = {}
@@ -73,8 +59,14 @@ def read_trace(raws: Iterable[Json], *, trace_id: str = "", repaired: bool = Fal
         by_id[span_id] = merge_copies([_with_attributes(copy) for copy in group], losses)
     # Span ids differ, so the sort never has to compare two raw spans.
     timed = sorted([(start_of(raw, losses) or NEVER, span_id, raw) for span_id, raw in by_id.items()])
-    history = HistoryReader(repaired=repaired)
-    spans = [_read_span(raw, trace_id, span_id, start, history, losses) for start, span_id, raw in timed]
+    recorded = [_recorded(raw, span_id, start, vocabulary) for start, span_id, raw in timed]
+    around = Around(recorded)
+    for span in recorded:
+        for dialect in vocabulary.dialects_of(span):
+            if dialect.normalise:
+                dialect.normalise(span, around)
+    history = HistoryReader()
+    spans = [_finished(span, trace_id, history, vocabulary, losses) for span in recorded]
     return with_losses(new_trace(spans=spans), losses)
 
 
@@ -84,38 +76,42 @@ def start_of(raw: Json, losses: Losses) -> datetime | None:
     return as_time(raw.get("startTimeUnixNano") or raw.get("start_time_unix_nano"), losses, nanoseconds=True)
 
 
-def _end_of(raw: Json, start: datetime | None, facts: Facts, losses: Losses) -> datetime | None:
+def _end_of(raw: Json, start: datetime | None, found: Json, losses: Losses) -> datetime | None:
     if value := raw.get("ended_at") or raw.get("end_time") or raw.get("endTime"):
         return as_time(value, losses)
     if value := raw.get("endTimeUnixNano") or raw.get("end_time_unix_nano"):
         return as_time(value, losses, nanoseconds=True)
     for key, unit in _DURATIONS:
-        if start and (duration := as_number(raw.get(key) or facts.get(key), losses)):
+        if start and (duration := as_number(raw.get(key) or found.get(key), losses)):
             return start + min(timedelta(seconds=min(duration * unit, 1e9)), NEVER - start)
     return None
 
 
-def _status_of(raw: Json, facts: Facts) -> SpanStatus:
+def _status_of(span: Recorded) -> SpanStatus:
     """Any error signal beats an OK."""
+    raw, found = span.raw, span.found
     recorded = raw.get("status")
     status = "ok" if recorded == "ok" else as_status(recorded)
-    if "status" in facts and status != "error":
-        other = "ok" if facts["status"] == "OK" else as_status(facts["status"])
+    if "status" in found and status != "error":
+        other = "ok" if found["status"] == "OK" else as_status(found["status"])
         status = status if other == "unset" else other
-    signalled = "error_type" in facts or "http_status" in facts or "response_status" in facts
+    signalled = "error_type" in found or "http_status" in found or "response_status" in found
     if not (status == "error" or signalled or "status_code" in raw or "failed" in raw):
         return status
-    codes = (facts.get("http_status"), raw.get("status_code"))
+    codes = (found.get("http_status"), raw.get("status_code"))
     if not (
         status == "error"
-        or facts.get("error_type")
-        or facts.get("response_status") == "failed"
-        or raw.get("failed") in _TRUE
+        or found.get("error_type")
+        or found.get("response_status") == "failed"
+        or is_true(raw.get("failed"))
         or any(as_status(code) == "error" or (as_number(code, Losses()) or 0) >= 400 for code in codes)
     ):
         return status
-    if type(recorded) is dict and recorded.get("message"):
-        facts.setdefault("error_message", recorded["message"])
+    if type(recorded) is dict:
+        span.fill("error_message", recorded.get("message"))
+    for name, fields in span.events():
+        if name == "exception":
+            span.fill("error_type", fields.get("exception.type"))
     return "error"
 
 
@@ -137,137 +133,125 @@ def _with_attributes(raw: Json) -> Json:
     return raw | {"attributes": parsed} if parsed and not faults else raw
 
 
-def _keep(fact: str, value: Any, attributes: Json, facts: Facts) -> None:
-    """File a value from outside the attributes among them, unless they have one, so the span alone is enough."""
-    if value and not facts.get(fact):
-        facts[fact] = attributes[SPELLINGS[fact][0]] = value
-
-
-def _keep_summary(raw: Json, attributes: Json, facts: Facts) -> None:
-    if type(usage := raw.get("usage")) is dict:
-        for key in usage:
-            if usage[key] and key in _SUMMARY_USAGE and not facts.get(fact := _SUMMARY_USAGE[key]):
-                _keep(fact, usage[key], attributes, facts)
-    if not facts.get("cost"):
-        cost = raw.get("cost")
-        _keep("cost", cost.get("total") if type(cost) is dict else cost or raw.get("total_cost"), attributes, facts)
-    if "model" in raw:
-        _keep("model", raw["model"], attributes, facts)
-
-
-def _read_span(
-    raw: Json, trace_id: str, span_id: str, start: datetime | None, history: HistoryReader, trace_losses: Losses
-) -> OtelSpan:
-    start = None if start is NEVER else start
-    answered = Losses(raw[REPAIRS]) if REPAIRS in raw and isinstance(raw[REPAIRS], Losses) else Losses()
+def _recorded(raw: Json, span_id: str, start: datetime, vocabulary: Vocabulary) -> Recorded:
+    losses = Losses(raw[REPAIRS]) if REPAIRS in raw and isinstance(raw[REPAIRS], Losses) else Losses()
     attributes = raw.get("attributes")
-    attributes = attributes.copy() if type(attributes) is dict else _parsed_attributes(attributes, answered)
-    facts = read_facts(attributes)
-    if "indexed" in facts:
-        attributes = gather_indexed(attributes)
-        capped = (raw.get("dropped_attributes_count") or raw.get("droppedAttributesCount")) not in (None, 0, "0")
-        facts = read_facts(attributes) | ({"input_cut": True, "capped": True} if capped else {})
-    name = as_name(raw.get("name")) or ""
-    span_type = as_name(raw.get("type") or facts.get("span_type"))
-    kind, operation = classify(span_type, as_name(facts.get("operation") or raw.get("operation")), name, facts)
-    facts["kind"] = kind
-    status = _status_of(raw, facts)
-    if "session_id" in raw or "thread_id" in raw:
-        _keep("conversation", raw.get("thread_id"), attributes, facts)
-        _keep("session", raw.get("session_id"), attributes, facts)
-    if "input" in raw or "output" in raw:
-        _keep("span.input", raw.get("input"), attributes, facts)
-        _keep("span.output", raw.get("output"), attributes, facts)
-    if "events" in raw or "span_events" in raw:
-        add_event_facts(raw.get("events") or raw.get("span_events"), facts, failed=status == "error")
-    span = new_span(
-        trace_id=trace_id,
-        span_id=span_id,
-        parent_span_id=as_name(raw.get("parent_span_id") or raw.get("parent_id") or facts.get("parent_id")),
-        name=name,
-        span_type=span_type,
-        operation=operation,
-        start_time=start,
-        end_time=_end_of(raw, start, facts, trace_losses),
-        status=status,
-        error_type=as_name(facts.get("error_type")) if status == "error" else None,
-        attributes=attributes,
-    )
-    remember_facts(span, facts)
+    attributes = attributes.copy() if type(attributes) is dict else _parsed_attributes(attributes, losses)
+    found = vocabulary.finder.find(attributes)
+    if INDEXED in found:
+        attributes = vocabulary.finder.gather_lists(attributes)
+        found = vocabulary.finder.find(attributes) | {INDEXED: True}
+    span = Recorded(raw, span_id, None if start is NEVER else start, attributes, found, losses)
     if "attributes" not in raw:
-        facts["summary"] = True
-    if kind is not TOOL and kind is not OTHER and kind is not JUDGE:
-        holds_messages = "gen_ai.input.messages" in facts or not _PLACES.isdisjoint(facts)
-        if holds_messages or kind is CALL:
-            _keep_summary(raw, attributes, facts)
-        if holds_messages and (asked := _read_messages(span.__dict__, facts, history, answered)):
-            span.__dict__["input_losses"] = dict(asked)
-            trace_losses.cover(asked)
-    if answered:
-        span.__dict__["output_losses"] = dict(answered)
-        trace_losses.cover(answered)
+        span.set("is_summary", True)
+    if "events" in raw or "span_events" in raw:  # Content that is too large for an attribute may be put on an event.
+        for _, fields in span.events():
+            for fact, value in vocabulary.finder.find(fields).items():
+                if fact in vocabulary.places or fact in ("instructions", "tools"):
+                    span.fill(fact, value)
     return span
 
 
-def _read_messages(fields: Json, facts: Facts, history: HistoryReader, answered: Losses) -> Losses:
-    """Fill the span's messages, and return the losses of its input."""
-    attributes, asked = fields["attributes"], Losses()
-    if (entries := history.whole_list(facts.get(_INPUT), is_input=True)) and entries[0]:
-        fields["input_messages"] = history.read_input(entries, asked)
-        if not history.repaired:
-            remove(attributes, _INPUT)
-    elif found := _search(fields, facts, "user", asked):
-        entries, cut = found.entries, found.cut or "capped" in facts
-        fields["input_messages"] = read_cut(entries, "user", asked) if cut else history.read_input(entries, asked)
-        asked.add(Loss.INPUT_CUT, found.cut)
-        if body := found.body:
-            _keep("instructions", body.get("instructions") or body.get("system"), attributes, facts)
-            _keep("tools", body.get("tools"), attributes, facts)
-    if "instructions" in facts:
-        fields["system_instructions"] = history.read_instructions(facts["instructions"], asked)
-        for spelling in SPELLINGS["instructions"]:
-            remove(attributes, spelling)
-    if (entries := history.whole_list(facts.get(_OUTPUT))) and entries[0]:
-        fields["output_messages"] = history.read_output(entries, answered)
-        if not history.repaired:
-            remove(attributes, _OUTPUT)
-    elif found := _search(fields, facts, "assistant", answered):
-        entries, cut = found.entries, found.cut
-        fields["output_messages"] = (
-            read_cut(entries, "assistant", answered) if cut else history.read_output(entries, answered)
-        )
-        answered.add(Loss.ANSWER_CUT, cut)
+def _finished(
+    span: Recorded, trace_id: str, history: HistoryReader, vocabulary: Vocabulary, trace_losses: Losses
+) -> OtelSpan:
+    """Read the messages of a span that is in normal form."""
+    raw, found = span.raw, span.found
+    span_type = as_name(raw.get("type") or found.get("span_type"))
+    operation = as_name(found.get("operation") or raw.get("operation"))
+    kind, operation = vocabulary.classify(span_type, operation, span.name, found)
+    asked = answered = instructions = None
+    is_tool = kind is TOOL or (kind is UNKNOWN and "tool_name" in found and INPUT not in found)
+    if not (is_tool or kind is OTHER or kind is JUDGE) and (INPUT in found or not vocabulary.places.isdisjoint(found)):
+        # Text that is not shaped like messages is speech only on a span that is known to be a model call.
+        bare = kind is CALL or (kind is GATEWAY and operation in REQUESTS)
+        asked = _read_input(span, history, vocabulary, bare=bare)
+        instructions = _read_instructions(span, history, vocabulary) if "instructions" in found else None
+        answered = _read_output(span, history, vocabulary, bare=bare)
+        if slots.INPUT_LOSSES in found or slots.OUTPUT_LOSSES in found:
+            span.input_losses.cover(Losses.from_entries(found.get(slots.INPUT_LOSSES, [])))
+            span.output_losses.cover(Losses.from_entries(found.get(slots.OUTPUT_LOSSES, [])))
+    status = _status_of(span)
+    finished = new_span(
+        trace_id=trace_id,
+        span_id=span.span_id,
+        parent_span_id=span.parent_id,
+        name=span.name,
+        span_type=span_type,
+        operation=operation,
+        start_time=span.start,
+        end_time=_end_of(raw, span.start, found, trace_losses),
+        status=status,
+        error_type=as_name(found.get("error_type")) if status == "error" else None,
+        input_messages=asked,
+        output_messages=answered,
+        system_instructions=instructions,
+        attributes=span.attributes,
+        input_losses=dict(span.input_losses) if span.input_losses else None,
+        output_losses=dict(span.output_losses) if span.output_losses else None,
+    )
+    if span.input_losses or span.output_losses:
+        trace_losses.cover(span.input_losses)
+        trace_losses.cover(span.output_losses)
+    learn_facts(finished, kind, found, vocabulary)
+    return finished
+
+
+def _read_input(
+    span: Recorded, history: HistoryReader, vocabulary: Vocabulary, *, bare: bool
+) -> list[OtelMessage] | None:
+    losses, raw = Losses(), span.raw
+    # When a span has more attributes than its SDK allows, the end of a list that is spread over many is dropped.
+    capped = INDEXED in span.found and (
+        raw.get("dropped_attributes_count") or raw.get("droppedAttributesCount")
+    ) not in (None, 0, "0")
+    messages = None
+    if not capped and (entries := history.whole_list(span.found.get(INPUT), is_input=True)) and entries[0]:
+        messages = history.read_input(entries, losses)
+        remove(span.attributes, INPUT)
+    elif found := _search(span, vocabulary, "user", losses, bare=bare):
+        cut = found.cut or capped
+        messages = read_cut(found.entries, "user", losses) if cut else history.read_input(found.entries, losses)
+        losses.add(Loss.INPUT_CUT, cut)
         if found.body:
-            _keep_outcome(found, found.body, fields, facts)
-    if not _FLAGS.isdisjoint(facts):
-        asked.cover({Loss.INPUT_CUT: 1} if facts.get("input_cut") in _TRUE else {})
-        for losses, masked, carried in (
-            (asked, "input_masked", slots.INPUT_LOSSES),
-            (answered, "output_masked", slots.OUTPUT_LOSSES),
-        ):
-            losses.cover({Loss.CONTENT_MISSING: 1} if facts.get(masked) in _TRUE else {})
-            losses.cover(Losses.from_entries(facts.get(carried, [])))
-    return asked
+            fill_from_request(span, found.body)
+    if losses:
+        span.input_losses.cover(losses)
+    return messages
 
 
-def _search(fields: Json, facts: Facts, role: str, losses: Losses) -> Found | None:
-    """Look for messages in every other place and wrapping. Bare text counts only on what is known to be a call."""
-    kind = facts["kind"]
-    best = search(facts, role, losses, bare=kind is CALL or (kind is GATEWAY and fields["operation"] in REQUESTS))
+def _read_instructions(span: Recorded, history: HistoryReader, vocabulary: Vocabulary) -> list[OtelPart] | None:
+    for spelling in vocabulary.spellings["instructions"]:
+        remove(span.attributes, spelling)
+    return history.read_instructions(span.found["instructions"], span.input_losses)
+
+
+def _read_output(
+    span: Recorded, history: HistoryReader, vocabulary: Vocabulary, *, bare: bool
+) -> list[OtelMessage] | None:
+    losses = span.output_losses
+    if (entries := history.whole_list(span.found.get(OUTPUT))) and entries[0]:
+        remove(span.attributes, OUTPUT)
+        return history.read_output(entries, losses)
+    found = _search(span, vocabulary, "assistant", losses, bare=bare)
+    if found is None:
+        return None
+    if found.body:
+        fill_from_response(span, found.body)
+        if found.alternatives and len(found.entries) > 1:
+            span.fill("choices", len(found.entries))
+    if not found.cut:
+        return history.read_output(found.entries, losses)
+    losses.add(Loss.ANSWER_CUT)
+    return read_cut(found.entries, "assistant", losses)
+
+
+def _search(span: Recorded, vocabulary: Vocabulary, role: str, losses: Losses, *, bare: bool) -> Found | None:
+    """Look for messages in every place and wrapping, and take the attribute that has the best of them."""
+    best = search(span.found, vocabulary, role, losses, bare=bare)
     if best is None:
         return None
-    remove(fields["attributes"], best[0])
+    remove(span.attributes, best[0])
     if best[1].missing:
-        losses.add(Loss.CONTENT_MISSING)
+        losses[Loss.CONTENT_MISSING] = 1
     return best[1]
-
-
-def _keep_outcome(found: Found, body: Json, fields: Json, facts: Facts) -> None:
-    """What a whole response body says of its call."""
-    attributes = fields["attributes"]
-    if found.alternatives and len(found.entries) > 1:
-        _keep("choices", len(found.entries), attributes, facts)
-    _keep("response_status", body.get("status"), attributes, facts)
-    _keep_summary(body, attributes, facts)
-    if body.get("status") == "failed":
-        fields["status"] = "error"

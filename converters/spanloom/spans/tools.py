@@ -60,26 +60,26 @@ def _with_lists(schema: Any, losses: Losses) -> Any:
     return mended
 
 
-def read_tools(value: Any, losses: Losses, *, shared: bool = False) -> list[Json]:
-    """Each name once. A night has few distinct sets of tools, so each is read once, and then copied or `shared`."""
+def read_tools(value: Any, losses: Losses) -> list[Json]:
+    """Each name once. A night has few distinct sets of tools, so traces share each list: never change it in place."""
     try:
         recorded = value if type(value) is str else orjson.dumps(value)
     except orjson.JSONEncodeError:
         recorded = None
     if recorded is None or len(recorded) > _CACHED_BYTES:
         return _read(value, losses)
-    tools, text, faults = _read_once(recorded)
+    tools, faults = _read_once(recorded)
     if faults:
         losses.extend(faults)
-    return tools if shared else list(jsonio.decode(text))
+    return tools
 
 
 @lru_cache(maxsize=256)
-def _read_once(recorded: bytes | str) -> tuple[list[Json], bytes, Losses]:
+def _read_once(recorded: bytes | str) -> tuple[list[Json], Losses]:
     losses = Losses()
     tools = _read(recorded if isinstance(recorded, str) else jsonio.decode(recorded), losses)
     in_shape = all(tool["type"] == "function" for tool in tools)
-    return NestedTools(tools) if in_shape else tools, jsonio.dumps(tools), losses
+    return NestedTools(tools) if in_shape else tools, losses
 
 
 def add_tools(known: dict[str, Json], tools: list[Json], losses: Losses) -> None:
@@ -95,8 +95,6 @@ def _read(value: Any, losses: Losses) -> list[Json]:
     stored = type(value) is not str  # Text comes back from the store as it went in.
     tools = []
     for raw in listed(writable(value, losses) if stored else _parsed(value, losses)):
-        if type(raw) is dict and type(wrapped := raw.get("tool")) is dict:
-            raw = wrapped.get("json_schema", wrapped)  # OpenInference.
         raw = _parsed(raw, losses)
         if type(raw) is not dict:
             losses.add(Loss.TOOL_INVALID)

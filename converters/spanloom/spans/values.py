@@ -1,6 +1,7 @@
 """Single values as exporters spell them: lists, boxes, ids, counts, times and statuses."""
 
 import math
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -39,6 +40,17 @@ def listed(value: Any) -> list[Any]:
     """As `as_list`, but a lone value is a list of one: Orq's store unwraps those."""
     items = as_list(value)
     return items if items is not None else [] if value is None or value == {} else [value]
+
+
+def map_list(change: Callable[[Any], Any], value: Any) -> Any:
+    """A list, or an object keyed by index, with each entry changed. The indexes stay, so that a gap still shows."""
+    if type(value) is list:
+        return [change(entry) for entry in value]
+    return value if as_list(value) is None else {index: change(entry) for index, entry in value.items()}
+
+
+def is_true(value: Any) -> bool:
+    return value in (True, "true")
 
 
 def unboxed(value: Any) -> Any:

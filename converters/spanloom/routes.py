@@ -1,0 +1,112 @@
+"""What the models' methods do: each route from one format to another, as a chain of edges.
+
+The edges import the models, so the models import this module late, inside their methods. A route logs one warning for
+each kind of loss that it adds.
+"""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from spanloom import jsonio
+from spanloom.edges.atif_to_otel import atif_to_otel
+from spanloom.edges.atif_to_responses import atif_to_responses, count_call_losses
+from spanloom.edges.chat_to_responses import chat_to_responses
+from spanloom.edges.otel_to_atif import otel_to_atif
+from spanloom.edges.otel_to_otlp import otel_to_otlp
+from spanloom.edges.responses_to_atif import responses_to_atif
+from spanloom.edges.responses_to_chat import atif_to_chat, responses_to_chat
+from spanloom.errors import Rejected
+from spanloom.formats.atif import AtifTrajectory
+from spanloom.formats.base import Document
+from spanloom.formats.chat import ChatConversation
+from spanloom.formats.otel import OtelTrace
+from spanloom.formats.responses import ResponsesConversation
+from spanloom.jsonio import Json
+from spanloom.losses import QUIET, Loss, warn
+from spanloom.spans.layouts import unwrap
+from spanloom.spans.reader import read_trace
+
+D = TypeVar("D", bound=Document)
+
+
+def _logged(source: Document, result: D) -> D:
+    if (losses := result.losses) and losses.keys() != QUIET:
+        warn(losses, already=source.losses)
+    return result
+
+
+def trace_from_spans(spans: Iterable[Json]) -> OtelTrace:
+    trace = read_trace(spans)
+    if trace.losses:
+        warn(trace.losses)
+    return trace
+
+
+def trace_from_otlp(request: Any) -> OtelTrace:
+    spans = []
+    for span in unwrap(request):
+        if isinstance(span, Rejected):
+            raise span
+        spans.append(span)
+    return trace_from_spans(spans)
+
+
+def trace_to_otlp(trace: OtelTrace) -> Json:
+    return otel_to_otlp(trace)
+
+
+def trace_to_atif(trace: OtelTrace, agent_name: str, agent_version: str) -> AtifTrajectory:
+    trajectory = otel_to_atif(trace, agent_name=agent_name, agent_version=agent_version)
+    for each in trajectory.walk():  # The caller may change what it is given, so it gets tools of its own.
+        if tools := each.agent.tool_definitions:
+            each.agent.tool_definitions = jsonio.decode(jsonio.dumps(tools))
+    if not trajectory.subagent_trajectories:
+        return _logged(trace, trajectory)
+    warn(trajectory.all_losses(), already=trace.losses)
+    return trajectory
+
+
+def _count_the_rest(trajectory: AtifTrajectory, converted: D) -> D:
+    """Count what a caller loses by taking one transcript of a trajectory. The job's rows keep these elsewhere."""
+    embedded = {child.trajectory_id for child in trajectory.subagent_trajectories or ()}
+    count = len(embedded)
+    for step in trajectory.steps:
+        if observation := step.observation:
+            for result in observation.results:
+                if refs := result.subagent_trajectory_ref:
+                    count += sum(ref.trajectory_id not in embedded for ref in refs)
+    if count:  # A file that could not be followed was counted already.
+        converted.losses.cover({Loss.SUBAGENT_DROPPED: count})
+    converted.losses.add(Loss.METADATA_DROPPED)
+    return _logged(trajectory, converted)
+
+
+def trajectory_to_responses(trajectory: AtifTrajectory) -> ResponsesConversation:
+    return _count_the_rest(trajectory, atif_to_responses(trajectory))
+
+
+def trajectory_to_chat(trajectory: AtifTrajectory) -> ChatConversation:
+    chat = atif_to_chat(trajectory)
+    count_call_losses(trajectory, chat.losses)
+    return _count_the_rest(trajectory, chat)
+
+
+def trajectory_to_otel(trajectory: AtifTrajectory) -> OtelTrace:
+    return _logged(trajectory, atif_to_otel(trajectory))
+
+
+def conversation_to_chat(conversation: ResponsesConversation) -> ChatConversation:
+    return _logged(conversation, responses_to_chat(conversation))
+
+
+def conversation_to_atif(
+    conversation: ResponsesConversation, agent_name: str, agent_version: str, session_id: str | None
+) -> AtifTrajectory:
+    trajectory = responses_to_atif(
+        conversation, agent_name=agent_name, agent_version=agent_version, session_id=session_id
+    )
+    return _logged(conversation, trajectory)
+
+
+def messages_to_responses(chat: ChatConversation) -> ResponsesConversation:
+    return _logged(chat, chat_to_responses(chat))

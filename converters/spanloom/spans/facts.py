@@ -1,0 +1,164 @@
+"""What reconstruction reads from a span beyond its own fields, with each value checked and typed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from spanloom.formats import slots
+from spanloom.formats.otel import OtelSpan
+from spanloom.jsonio import Json
+from spanloom.losses import Losses
+from spanloom.spans.kinds import CALL, TOOL, UNKNOWN, WRAPPER, Kind
+from spanloom.spans.values import as_count, as_name, as_number, listed, unboxed
+from spanloom.spans.vocabulary import VOCABULARY, Vocabulary
+
+_SETTINGS = {"temperature": as_number, "top_p": as_number, "max_output_tokens": as_count}
+_SLOTS = frozenset(slots.SPAN_ATTRIBUTES)
+
+
+class Tokens(NamedTuple):
+    prompt: int | None = None
+    completion: int | None = None
+    cached: int | None = None
+    cache_write: int | None = None
+    reasoning: int | None = None
+
+
+NO_TOKENS = Tokens()
+
+
+@dataclass(slots=True)
+class Facts:
+    """Each is None, or empty, when the span does not record it."""
+
+    kind: Kind
+    is_summary: bool = False
+    agent: str | None = None
+    agent_version: str | None = None
+    conversation: str | None = None
+    session: str | None = None
+    error_type: str | None = None
+    error_message: str | None = None
+
+    model: str | None = None
+    requested_model: str | None = None
+    response_id: str | None = None
+    response_status: str | None = None
+    finish_reasons: list[str] | None = None
+    choices: int = 1
+    settings: Json | None = None
+    """Request settings, under the names of `Response` fields."""
+    tokens: Tokens = NO_TOKENS
+    cost: float | None = None
+    tools: Any = None
+    """The definitions as recorded, for `read_tools`."""
+    unreadable: Losses | None = None
+    """The counts and settings that could not be read."""
+
+    tool_name: str | None = None
+    tool_call_id: str | None = None
+    tool_arguments: Any = None
+    tool_result: Any = None
+
+    ordinal: int | None = None
+    """On a span that was written from an ATIF trajectory: which of its agent's model calls it belongs to."""
+    carried: Json | None = None
+    """On such a span: the attributes that carry what OTel has no name for."""
+
+
+def facts_of(span: OtelSpan) -> Facts:
+    """They follow from the span's fields alone. The reader works them out as it goes, and other spans on first use."""
+    try:
+        facts: Facts = _CACHE.__get__(span)
+    except AttributeError:
+        found = VOCABULARY.finder.find(VOCABULARY.finder.gather_lists(span.attributes))
+        kind = VOCABULARY.classify(span.span_type, span.operation, span.name, found)[0]
+        facts = learn_facts(span, kind, found, VOCABULARY)
+    return facts
+
+
+_CACHE = vars(OtelSpan)["_facts"]
+
+
+def learn_facts(span: OtelSpan, kind: Kind, found: Json, vocabulary: Vocabulary) -> Facts:
+    """Work out a span's facts from the values that were found in its attributes, and keep them for `facts_of`."""
+    facts = Facts(_guess_kind(span, found) if kind is UNKNOWN else kind)
+    if "agent" in found:
+        facts.agent = as_name(found["agent"])
+    if "agent_version" in found:
+        facts.agent_version = as_name(found["agent_version"])
+    if "conversation" in found:
+        facts.conversation = as_name(found["conversation"])
+    if "session" in found:
+        facts.session = as_name(found["session"])
+    if "error_type" in found or "error_message" in found or "http_status" in found:
+        facts.error_type = as_name(found.get("error_type") or found.get("http_status"))
+        facts.error_message = as_name(found.get("error_message"))
+    if "is_summary" in found:
+        facts.is_summary = True
+    if not _SLOTS.isdisjoint(found):
+        facts.carried = {slot: found[slot] for slot in _SLOTS.intersection(found)}
+        facts.ordinal = ordinal if type(ordinal := found.get(slots.CALL_ORDINAL)) is int else None
+    if facts.kind is TOOL:
+        _add_tool_facts(facts, found, vocabulary)
+    else:
+        _add_call_facts(facts, found)
+    _CACHE.__set__(span, facts)
+    return facts
+
+
+def _guess_kind(span: OtelSpan, found: Json) -> Kind:
+    """For a span whose type and operation say nothing."""
+    if "tool_name" in found and span.input_messages is None:
+        return TOOL
+    unlabelled = span.operation is None and span.span_type in (None, "span.generic")
+    holds_messages = span.input_messages or span.output_messages or span.input_losses
+    return CALL if holds_messages and (unlabelled or "model" in found or "requested_model" in found) else WRAPPER
+
+
+def _add_tool_facts(facts: Facts, found: Json, vocabulary: Vocabulary) -> None:
+    facts.tool_name, facts.tool_call_id = as_name(found.get("tool_name")), as_name(found.get("tool_call_id"))
+    arguments, result = found.get("tool_arguments"), found.get("tool_result")
+    if arguments is None or result is None:
+        for asked, answered in vocabulary.payloads:
+            arguments = found.get(asked) if arguments is None else arguments
+            result = found.get(answered) if result is None else result
+    facts.tool_arguments, facts.tool_result = unboxed(arguments), unboxed(result)
+
+
+def _add_call_facts(facts: Facts, found: Json) -> None:
+    faults, get = Losses(), found.get
+    facts.model, facts.requested_model = as_name(get("model")), as_name(get("requested_model"))
+    facts.tools = get("tools")
+    if "response_id" in found:
+        facts.response_id = as_name(found["response_id"])
+    if "response_status" in found:
+        facts.response_status = as_name(found["response_status"])
+    if "finish_reasons" in found:
+        facts.finish_reasons = _finish_reasons(found["finish_reasons"])
+    if "choices" in found:
+        facts.choices = as_count(found["choices"], faults) or 1
+    if "temperature" in found or "top_p" in found or "max_output_tokens" in found:
+        settings = {name: read(get(name), faults) for name, read in _SETTINGS.items()}
+        facts.settings = {name: value for name, value in settings.items() if value is not None}
+    facts.tokens = Tokens(
+        as_count(get("prompt_tokens"), faults),
+        as_count(get("completion_tokens"), faults),
+        as_count(found["cached_tokens"], faults) if "cached_tokens" in found else None,
+        as_count(found["cache_write_tokens"], faults) if "cache_write_tokens" in found else None,
+        as_count(found["reasoning_tokens"], faults) if "reasoning_tokens" in found else None,
+    )
+    if "cost" in found:
+        facts.cost = as_number(found["cost"], faults)
+    if faults:
+        facts.unreadable = faults
+
+
+def _finish_reasons(recorded: Any) -> list[str]:
+    """From a list, one reason, or a list that was printed as text."""
+    if type(recorded) is list and len(recorded) == 1 and type(recorded[0]) is str and recorded[0].isascii():
+        return recorded[:]
+    if type(recorded) is str:
+        recorded = [reason.strip("\"' ") for reason in recorded.strip("[]()").split(",")]
+    return [name for reason in listed(recorded) if (name := as_name(reason))]
