@@ -2,6 +2,7 @@
 
 import json
 import random
+from copy import deepcopy
 from functools import cache
 
 import atif
@@ -32,6 +33,7 @@ KEYS = [
 ]
 ATTRIBUTES = [name for names in VOCABULARY.spellings.values() for name in names]
 ATTRIBUTES += [*sorted(VOCABULARY.places), "gen_ai.prompt.0.role", "llm.tools.0.tool"]
+TOOL = {"type": "function", "name": "look", "description": "Look.", "parameters": {"type": "object", "required": ["q"]}}
 
 
 def places(value):
@@ -45,6 +47,9 @@ def mutated(seed):
     rng = random.Random(seed)
     spans = rng.choice(SPANS) if seed % 3 else list(unwrap(messy.trace(seed, faults={"places", "dialects"})[0]))[:4]
     spans = json.loads(json.dumps(spans))
+    for span in spans if seed % 2 else ():  # Neither source of spans defines any tools.
+        if isinstance(span.get("attributes"), dict):
+            span["attributes"]["gen_ai.tool.definitions"] = [deepcopy(TOOL)]
     for _ in range(rng.choice((1, 2, 4, 8))):
         spots = [spot for span in spans for spot in places(span)]
         (holder, key), (other, other_key) = rng.choice(spots), rng.choice(spots)
@@ -75,13 +80,13 @@ def refuse(constant):
 
 
 def check(seed):
-    """Check the lines of one mutated trace. Returns False if the trace was rejected."""
+    """Check the lines of one mutated trace. Returns its chat rows, or none if it was rejected."""
     spans = [span for span in unwrap(mutated(seed)) if isinstance(span, dict)]
     before = json.dumps(spans)
     try:
         lines = all_lines(spans)
     except Rejected:
-        return False
+        return []
     assert json.dumps(spans) == before, seed
     assert all_lines(spans[::-1]) == lines, seed
     documents = [json.loads(line.decode(), parse_constant=refuse) for line in lines]
@@ -95,10 +100,12 @@ def check(seed):
             assert len(list(valid["content"] or ())) == len(message["content"] or ())
         for tool in row["tools"]:
             tool_type.validate_python(tool)
-    return True
+    return documents[2::2]
 
 
 @pytest.mark.parametrize("batch", range(4))
 def test_mutated_spans_convert_or_are_rejected(batch):
-    converted = sum(check(seed) for seed in range(100 * batch, 100 * batch + 100))
-    assert converted > 50  # A reader that rejected everything would pass every check above.
+    converted = [rows for seed in range(100 * batch, 100 * batch + 100) if (rows := check(seed))]
+    # The checks above prove nothing unless most traces convert, and some with tools.
+    assert len(converted) > 50
+    assert sum(bool(rows[0]["tools"]) for rows in converted) > 10

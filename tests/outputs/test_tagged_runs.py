@@ -1,6 +1,8 @@
 import argparse
 import subprocess
 import sys
+from ast import literal_eval
+from importlib.util import find_spec
 
 import pytest
 
@@ -98,3 +100,4 @@ def test_a_worker_imports_nothing_that_only_some_runs_need():
     unwanted = "{'apache_beam', 'pyarrow', 're2', 'spanloom.rows.training', 'spanloom.rows.tables'}"
     code = f"import sys, spanloom_beam.job as job; job.Config(); assert not {unwanted} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+    assert all(map(find_spec, literal_eval(unwanted)))  # A module that was renamed would never be found imported.
