@@ -17,8 +17,9 @@ with atheris.instrument_imports(include=["spanloom.spans", "spanloom.reconstruct
     from spanloom_beam import Config
     from spanloom_beam.batches import Batch, Tally
     from spanloom_beam.convert import convert
-    from spanloom_beam.read.listing import FileRange
+    from spanloom_beam.read.ranges import FileRange
     from spanloom_beam.read.records import key_records
+    from spanloom_beam.shuffle import ClusterShuffle
     from spanloom_beam.shuffle.traces import assemble_traces
     from spanloom_beam.storage import local_file
 
@@ -67,7 +68,9 @@ def mutate(data: bytes, most: int, seed: int) -> bytes:
 
 def check(data: bytes, path: Path) -> None:
     path.write_bytes(data)
-    scanned = list(key_records([FileRange(local_file(str(path)), str(path.parent), named=True)], CONFIG, None))
+    scanned = list(
+        key_records([FileRange(local_file(str(path)), str(path.parent), named=True)], CONFIG, ClusterShuffle())
+    )
     traces = list(assemble_traces([each[1] for each in scanned if not isinstance(each, Batch)], most_bytes=1e9))
     total = Tally()
     for batch in [each for each in scanned if isinstance(each, Batch)] + list(convert(traces, CONFIG)):

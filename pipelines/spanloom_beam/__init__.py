@@ -17,13 +17,26 @@ if TYPE_CHECKING:
 __all__ = ["Batch", "Config", "ConvertTraces", "GroupTraces", "RawTrace", "ReadSpans", "Run", "WriteRows", "run_job"]
 __all__ += ["Rows", "Totals", "counters", "dataset_args", "open_pipeline"]
 
-_HOMES = {"Batch": "batches", "Config": "config", "run_job": "job", "Run": "write.publish"}
-_HOMES |= {"counters": "monitoring.metrics", "dataset_args": "inspect.loading", "open_pipeline": "runners"}
-_HOMES |= {"RawTrace": "shuffle.traces"}
+_MODULES = {
+    "Batch": "batches",
+    "Config": "config",
+    "ConvertTraces": "transforms",
+    "GroupTraces": "transforms",
+    "RawTrace": "shuffle.traces",
+    "ReadSpans": "transforms",
+    "Rows": "transforms",
+    "Run": "write.publish",
+    "Totals": "transforms",
+    "WriteRows": "transforms",
+    "counters": "monitoring.metrics",
+    "dataset_args": "inspect.loading",
+    "open_pipeline": "runners",
+    "run_job": "job",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Names load on first use, so that `spanloom --help` does not import Beam."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'transforms')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

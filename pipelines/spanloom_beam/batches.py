@@ -12,7 +12,7 @@ from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom_beam.config import Config
-from spanloom_beam.shuffle.scratch import Payload
+from spanloom_beam.shuffle import Payload
 from spanloom_beam.storage import Place
 from spanloom_beam.storage.compression import compress
 from spanloom_beam.storage.manifest import INDEXES, REJECTED

@@ -1,4 +1,4 @@
-"""The whole job."""
+"""The whole job: its graph, and a run from the config to the manifest."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 from loguru import logger
 
 from spanloom.jsonio import Json
-from spanloom_beam import (
-    convert,  # noqa: F401 - Loaded once, before the workers fork.
-)
+from spanloom_beam import convert  # noqa: F401 - Loaded once, before the workers fork.
 from spanloom_beam.config import Config
-from spanloom_beam.monitoring import progress
-from spanloom_beam.read.listing import TASK_BYTES, FileRange, json_bytes, match_inputs, plan_reads
+from spanloom_beam.read.listing import match_inputs
+from spanloom_beam.read.ranges import FileRange, plan_reads
 from spanloom_beam.read.records import key_records
-from spanloom_beam.runners.pool import available_cores, local_workers, start_early
+from spanloom_beam.runners import open_pipeline
+from spanloom_beam.runners.local import LocalResources, local_resources, worker_count
+from spanloom_beam.shuffle import shuffle_for
+from spanloom_beam.storage import Storage
 from spanloom_beam.write.publish import Run
 
 if TYPE_CHECKING:
@@ -55,43 +56,38 @@ def run_job(
     run = Run(config)
     launch = _launch(config)
     if launch == "dry_run":
-        _execute(run, graph)
+        with open_pipeline(config) as pipeline:
+            graph(pipeline, run)
         return None
     run.detached = launch == "template"
     files, absent = match_inputs(config)
     for path in absent:
         logger.warning("no input for a neighbouring day, so traces that cross midnight may be partial", path=path)
-    workers = _worker_count(config, files) if config.runner == "direct" else 0
-    size = sum(part.size for part in files)
-    with local_workers(workers), run:
-        logger.info("started", files=len(files), bytes=size, runner=config.runner, workers=workers or config.workers)
-        if graph is build and all(part.file.version is not None for part in files):  # A pipe can be read only once.
-            start_early(key_records, ((task, config, run.scratch) for task in plan_reads(files)))
+    with local_resources(config, files) as local, run:
+        size, workers = sum(part.size for part in files), worker_count(config, files)
+        logger.info("started", files=len(files), bytes=size, runner=config.runner, workers=workers)
+        if graph is build:
+            start_reading(local, files, config, run.scratch)
         del files
-        with progress.bars(size) if config.runner == "direct" else nullcontext():
-            _execute(run, graph)
+        with open_pipeline(config, local=local) as pipeline:
+            graph(pipeline, run)
         if run.detached:
             return None
         with committing():
             return run.publish()
 
 
+def start_reading(local: LocalResources, files: list[FileRange], config: Config, scratch: str | None) -> None:
+    """Give the workers the first tasks of `ReadSpans(config, scratch=scratch)`, to do while Beam is imported."""
+    if local.pool and all(part.file.version is not None for part in files):  # A pipe can be read only once.
+        tasks = plan_reads(files, Storage(config.beam_options))
+        local.pool.start_early(key_records, ((task, config, shuffle_for(scratch)) for task in tasks))
+
+
 def _launch(config: Config) -> Launch:
-    """Beam's options are checked first. With none to check, Beam is not imported until the workers have forked."""
+    """Check Beam's options. With none to check, Beam is not imported until the workers have forked."""
     if config.runner == "direct" and not config.beam_options:
         return "wait"
     from spanloom_beam.runners.options import check
 
     return check(config)
-
-
-def _execute(run: Run, graph: Callable[[beam.Pipeline, Run], None]) -> None:
-    from spanloom_beam.runners import open_pipeline
-
-    with open_pipeline(run.config) as pipeline:
-        graph(pipeline, run)
-
-
-def _worker_count(config: Config, files: list[FileRange]) -> int:
-    repaid = 2 * sum(map(json_bytes, files)) // TASK_BYTES
-    return config.workers or max(min(available_cores(), repaid), 1)

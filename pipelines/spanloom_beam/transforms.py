@@ -1,6 +1,6 @@
 """The job's steps as PTransforms, for the job itself and for pipelines of your own.
 
-Each wraps a plain function that does not need Beam: `scan`, `group_shares`, `convert` and `ShardWriter`.
+Each wraps a plain function that does not need Beam: `key_records`, `assemble_traces`, `convert` and `ShardWriter`.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -21,19 +22,22 @@ from spanloom_beam import storage
 from spanloom_beam.batches import Batch, Ledger, Tally, is_jsonl
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
-from spanloom_beam.monitoring import metrics, progress
-from spanloom_beam.read.listing import FileRange, group_into_tasks, match_inputs, plan_reads
+from spanloom_beam.monitoring import metrics
+from spanloom_beam.read.listing import match_inputs
+from spanloom_beam.read.ranges import FileRange, group_into_tasks, plan_reads
 from spanloom_beam.read.records import key_records
-from spanloom_beam.runners.pool import Offload
+from spanloom_beam.runners.direct import LocalHandle, local_handle
+from spanloom_beam.runners.pool import TaskQueue
+from spanloom_beam.shuffle import Keyed, Shuffle, fetch, shuffle_for
 from spanloom_beam.shuffle.oversized import TrimOversizedTraces
-from spanloom_beam.shuffle.scratch import fetch
-from spanloom_beam.shuffle.traces import Keyed, RawTrace, assemble_traces
-from spanloom_beam.storage import compression, manifest
+from spanloom_beam.shuffle.traces import RawTrace, assemble_traces
+from spanloom_beam.storage import Storage, compression, manifest
 from spanloom_beam.write.publish import RESULT, Run
 from spanloom_beam.write.shards import Shard, ShardWriter
 
 _TASK_BYTES = 4 << 20
 _TASK_TRACES = 1000
+_TraceWork = Callable[[list[RawTrace], Config], Iterable[Any]]
 
 
 class Read(NamedTuple):
@@ -59,20 +63,30 @@ class ReadSpans(_Composite):
 
     def __init__(self, config: Config, *, scratch: str | None = None) -> None:
         super().__init__()
-        self._config, self._scratch = config, scratch
+        self._config, self._shuffle = config, shuffle_for(scratch)
 
     def expand(self, start: beam.pvalue.PBegin) -> Read:
         config = _with_store_options(self._config, start.pipeline)
-        plan = group_into_tasks if self._scratch is None else plan_reads
-        tasks = start | "Start" >> beam.Impulse() | "List" >> beam.FlatMap(_list, config, os.getcwd(), plan)
-        if self._scratch is None:  # Dividing a file means opening it, which is too slow for the one worker that lists.
-            tasks |= "SpreadFiles" >> beam.Reshuffle()
-            tasks |= "Divide" >> beam.FlatMap(_divide, config)
-            tasks |= "SpreadRanges" >> beam.Reshuffle()
-        scanned = tasks | "Scan" >> beam.ParDo(_KeyRecords(config, self._scratch)).with_outputs("notes", main="parcels")
-        parcels, notes = scanned.parcels, scanned.notes
-        parcels.element_type, notes.element_type = beam.typehints.KV[str, bytes], Batch
-        return Read(parcels if self._scratch else parcels | TrimOversizedTraces(config.limits.trace_mb * 1e6), notes)
+        store, started = Storage(config.beam_options), start | "Start" >> beam.Impulse()
+        if self._shuffle.on_one_machine:
+            plan = partial(plan_reads, store=store)
+            return self._read(started | "List" >> beam.FlatMap(_list, config, os.getcwd(), plan), config)
+        # Dividing a file means opening it, which is too slow for the one worker that lists the files.
+        tasks = (
+            started
+            | "List" >> beam.FlatMap(_list, config, os.getcwd(), group_into_tasks)
+            | "SpreadFiles" >> beam.Reshuffle()
+            | "Divide" >> beam.FlatMap(plan_reads, store)
+            | "SpreadRanges" >> beam.Reshuffle()
+        )
+        records, notes = self._read(tasks, config)
+        return Read(records | TrimOversizedTraces(config.limits.trace_mb * 1e6), notes)
+
+    def _read(self, tasks: Any, config: Config) -> Read:
+        step = beam.ParDo(_KeyRecords(config, self._shuffle, local_handle(tasks.pipeline)))
+        read = tasks | "KeyRecords" >> step.with_outputs("notes", main="records")
+        read.records.element_type, read.notes.element_type = beam.typehints.KV[str, bytes], Batch
+        return Read(read.records, read.notes)
 
 
 @beam.typehints.with_output_types(RawTrace)
@@ -102,7 +116,18 @@ class ConvertTraces(beam.PTransform):
         self._config, self._keep = config, keep
 
     def expand(self, traces: beam.PCollection[RawTrace]) -> beam.PCollection[Batch]:
-        return traces | "Convert" >> beam.ParDo(_Convert(self._config, self._keep))
+        return traces | "Convert" >> beam.ParDo(_Convert(self._config, self._keep, local_handle(traces.pipeline)))
+
+
+class MapTraces(_Composite):
+    """The results of `work(traces, config)`, called with a few megabytes of traces at a time, on the local workers."""
+
+    def __init__(self, work: _TraceWork, config: Config) -> None:
+        super().__init__()
+        self._work, self._config = work, config
+
+    def expand(self, traces: beam.PCollection[RawTrace]) -> Any:
+        return traces | "Map" >> beam.ParDo(_MapTraces(self._work, self._config, local_handle(traces.pipeline)))
 
 
 class Rows(_Composite):
@@ -138,13 +163,13 @@ class WriteRows(_Composite):
 
     def expand(self, batches: beam.PCollection[Batch] | Sequence[beam.PCollection[Batch]]) -> beam.PCollection[str]:
         run = self._run
-        receipts = _from_each(batches, "Write", lambda: beam.ParDo(_Write(run.config, run.work)))
+        bundles = _from_each(batches, "Write", lambda: beam.ParDo(_Write(run.config, run.work)))
         record = beam.Map(_record, run.config, run.work, run if run.detached else None)
-        return receipts | "Gather" >> beam.GroupByKey() | "Record" >> record
+        return bundles | "Gather" >> beam.GroupByKey() | "Record" >> record
 
 
 def _from_each(batches: Any, label: str, step: Callable[[], beam.PTransform]) -> Any:
-    """The step runs where the batches are made: the direct runner would hold a Flatten of them in memory."""
+    """Apply the step to each collection, then join them. Joined first, the direct runner would hold them in memory."""
     streams = [batches] if isinstance(batches, beam.PCollection) else batches
     return [stream | f"{label}{number}" >> step() for number, stream in enumerate(streams)] | "Join" >> beam.Flatten()
 
@@ -162,18 +187,12 @@ def _list(
     _: bytes, config: Config, folder: str, plan: Callable[[list[FileRange]], Iterator[list[FileRange]]]
 ) -> Iterator[list[FileRange]]:
     """`folder` is where the job was started, which relative paths are relative to."""
-    storage.configure(config.beam_options)
     if os.getcwd() != folder:
         out, *inputs = (
             p if not p or storage.is_url(p) else os.path.join(folder, p) for p in (config.out, *config.inputs)
         )
         config = config.model_copy(update={"inputs": inputs, "out": out})
     return plan(match_inputs(config)[0])
-
-
-def _divide(files: list[FileRange], config: Config) -> Iterator[list[FileRange]]:
-    storage.configure(config.beam_options)
-    return plan_reads(files)
 
 
 def _assemble(group: tuple[str, Iterable[bytes]], most_bytes: float) -> Iterator[RawTrace]:
@@ -195,65 +214,90 @@ def _sum(tallies: Iterable[Tally]) -> Tally:
     return total
 
 
-def _reach(work: str, config: Config) -> None:
-    if storage.is_url(work):  # Otherwise the options that reading took from the pipeline must stand.
-        storage.configure(config.beam_options)
-
-
-def _record(receipts: tuple[str, Iterable[Any]], config: Config, work: str, detached: Run | None) -> str:
-    _reach(work, config)
+def _record(bundles: tuple[str, Iterable[Any]], config: Config, work: str, detached: Run | None) -> str:
     shards, tallies = [], Tally()
-    for written, tally in receipts[1]:
+    for written, tally in bundles[1]:
         shards += [shard._asdict() for shard in written]
         tallies.extend(tally)
     path = storage.join(work, RESULT)
-    storage.write(path, jsonio.dumps({"files": sorted(shards, key=lambda shard: shard["path"])} | tallies.nested()))
+    Storage(config.beam_options).write(
+        path, jsonio.dumps({"files": sorted(shards, key=lambda shard: shard["path"])} | tallies.nested())
+    )
     if detached:
         detached.publish_from_worker()
     return path
 
 
 class _KeyRecords(beam.DoFn):
-    def __init__(self, config: Config, scratch: str | None) -> None:
-        self._config, self._scratch = config, scratch
+    def __init__(self, config: Config, shuffle: Shuffle, handle: LocalHandle) -> None:
+        self._config, self._shuffle, self._handle = config, shuffle, handle
 
     def start_bundle(self) -> None:
-        storage.configure(self._config.beam_options)
-        self._offload = Offload(key_records)
+        self._local = self._handle.get()
+        self._tasks = TaskQueue(self._local.pool, key_records)
 
     def process(self, parts: list[FileRange]) -> Iterator[Any]:
-        for output in self._offload.submit(parts, self._config, self._scratch):
+        for output in self._tasks.submit(parts, self._config, self._shuffle):
             yield self._routed(output, output)
 
     def finish_bundle(self) -> Iterator[Any]:
-        for output in self._offload.drain():
+        for output in self._tasks.drain():
             yield self._routed(output, GlobalWindows.windowed_value(output))
 
     def _routed(self, output: Keyed | Batch, value: Any) -> Any:
         if not isinstance(output, Batch):
             return value
-        progress.advance("reading", output.progress, to_come=output.tally["counts", "spans_read"])
+        if self._local.bars:
+            self._local.bars.read(output.progress, output.tally["counts", "spans_read"])
         metrics.report(output.tally, losses_of=self._config.to[0])
         return beam.pvalue.TaggedOutput("notes", value)
 
 
-class _Convert(beam.DoFn):
-    """Converts traces a few megabytes at a time, which spreads the fixed costs of a task and of a block."""
+class _MapTraces(beam.DoFn):
+    """Collects traces into tasks of a few megabytes, since each task has a fixed cost."""
 
-    def __init__(self, config: Config, keep: Callable[[RawTrace], object] | None) -> None:
-        self._config, self._keep = config, keep
+    def __init__(self, work: _TraceWork, config: Config, handle: LocalHandle) -> None:
+        self._work, self._config, self._handle = work, config, handle
 
     def start_bundle(self) -> None:
-        self._offload, self._traces, self._size = Offload(convert), list[RawTrace](), 0
-        self._refused = Ledger(self._config)
+        self._local = self._handle.get()
+        self._tasks, self._traces, self._size = TaskQueue(self._local.pool, self._work), list[RawTrace](), 0
 
-    def process(self, trace: RawTrace) -> Iterator[Batch]:
-        if self._keep and trace.size <= self._config.limits.trace_mb * 1e6 and self._refuses(self._keep, trace):
-            return
+    def process(self, trace: RawTrace) -> Iterator[Any]:
         self._traces.append(trace)
         self._size += trace.size
         if self._size >= _TASK_BYTES or len(self._traces) >= _TASK_TRACES:
-            yield from map(self._reported, self._submit())
+            yield from self._submit()
+
+    def _submit(self) -> Iterator[Any]:
+        traces, self._traces, self._size = self._traces, [], 0
+        if self._local.bars:
+            self._local.bars.converted(sum(fragment.count for trace in traces for fragment in trace.fragments))
+        return self._tasks.submit(traces, self._config)
+
+    def _remaining(self) -> Iterator[Any]:
+        if self._traces:
+            yield from self._submit()
+        yield from self._tasks.drain()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from map(GlobalWindows.windowed_value, self._remaining())
+
+
+class _Convert(_MapTraces):
+    """Also applies the user's filter, and reports each batch to Beam's counters."""
+
+    def __init__(self, config: Config, keep: Callable[[RawTrace], object] | None, handle: LocalHandle) -> None:
+        super().__init__(convert, config, handle)
+        self._keep = keep
+
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._refused = Ledger(self._config)
+
+    def process(self, trace: RawTrace) -> Iterator[Batch]:
+        if not (self._keep and trace.size <= self._config.limits.trace_mb * 1e6 and self._refuses(self._keep, trace)):
+            yield from map(self._reported, super().process(trace))
 
     def _refuses(self, keep: Callable[[RawTrace], object], trace: RawTrace) -> bool:
         try:
@@ -265,31 +309,23 @@ class _Convert(beam.DoFn):
         self._refused.tally.count("traces")
         return True
 
-    def _submit(self) -> Iterator[Batch]:
-        traces, self._traces, self._size = self._traces, [], 0
-        progress.advance(
-            "converting", sum(len(fragment.places) for trace in traces for fragment in trace.fragments) // 3
-        )
-        return self._offload.submit(traces, self._config)
-
     def _reported(self, batch: Batch) -> Batch:
         metrics.report(batch.tally, losses_of=self._config.to[0])
         return batch
 
-    def finish_bundle(self) -> Iterator[Any]:
-        refused = [self._refused.close()] if self._refused.tally else []
-        for batches in (self._submit() if self._traces else (), self._offload.drain(), refused):
-            yield from map(GlobalWindows.windowed_value, map(self._reported, batches))
+    def _remaining(self) -> Iterator[Batch]:
+        yield from map(self._reported, super()._remaining())
+        if self._refused.tally:
+            yield self._reported(self._refused.close())
 
 
 class _Write(beam.DoFn):
-    """Emits one receipt per bundle. Only a bundle that the runner commits has its shards and counts published."""
+    """Writes shards, and emits their names and counts once per bundle. So a failed bundle's are never published."""
 
     def __init__(self, config: Config, work: str) -> None:
         self._config, self._work = config, work
 
     def start_bundle(self) -> None:
-        _reach(self._work, self._config)
         self._writer, self._shards, self._tally = ShardWriter(self._work, self._config), list[Shard](), Tally()
 
     def process(self, batch: Batch) -> Iterable[tuple[str, Any]]:

@@ -28,6 +28,7 @@ from spanloom_beam import (
 from spanloom_beam.errors import RunFailed
 from spanloom_beam.read.listing import match_inputs
 from spanloom_beam.read.records import key_records
+from spanloom_beam.shuffle import ClusterShuffle
 from tests.job import dumps
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -133,7 +134,7 @@ def test_the_shuffle_is_at_most_a_quarter_of_the_nightly_mix(shared, tmp_path):
     subprocess.run([sys.executable, shared / "tools/make_dump.py", tmp_path, "--traces=200"], check=True)
     config = Config(inputs=[str(tmp_path / "spans")])
     files, _ = match_inputs(config)
-    parcels = [parcel for parcel in key_records(files, config, None) if isinstance(parcel, tuple)]
+    parcels = [parcel for parcel in key_records(files, config, ClusterShuffle()) if isinstance(parcel, tuple)]
     assert 0 < sum(len(key) + len(value) for key, value in parcels) < sum(file.size for file in files) / 4
 
 

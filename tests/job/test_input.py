@@ -9,10 +9,12 @@ import pytest
 
 from spanloom_beam import Config, convert
 from spanloom_beam.errors import UsageError
-from spanloom_beam.read.listing import match_inputs, plan_reads
+from spanloom_beam.read.listing import match_inputs
+from spanloom_beam.read.ranges import plan_reads
 from spanloom_beam.read.records import key_records
+from spanloom_beam.shuffle import ClusterShuffle, LocalShuffle
 from spanloom_beam.shuffle.traces import assemble_traces
-from spanloom_beam.storage import compression
+from spanloom_beam.storage import FROM_ENVIRONMENT, compression
 from tests.job import dumps
 from tests.job.dumps import conversations, gates, jsonl, rows, said, trace, traces, write
 
@@ -126,10 +128,12 @@ def test_a_large_jsonl_file_is_divided_and_an_array_is_not(tmp_path):
     write(tmp_path / "a.jsonl", spans)
     write(tmp_path / "b.json", json.dumps(spans).encode())
     config = Config(inputs=[str(tmp_path)])
-    tasks = list(plan_reads(match_inputs(config)[0], task_bytes=5000))
+    tasks = list(plan_reads(match_inputs(config)[0], FROM_ENVIRONMENT, task_bytes=5000))
     sources = [os.path.basename(split.file.path) for task in tasks for split in task]
     assert (sources.count("a.jsonl") > 5, sources.count("b.json")) == (True, 1)
-    notes = [each for task in tasks for each in key_records(task, config, None) if not isinstance(each, tuple)]
+    notes = [
+        each for task in tasks for each in key_records(task, config, ClusterShuffle()) if not isinstance(each, tuple)
+    ]
     assert sum(batch.tally["counts", "spans_read"] for batch in notes) == 2 * len(spans)
 
 
@@ -252,8 +256,8 @@ def test_a_file_that_changes_between_the_two_reads_gives_no_row(tmp_path, change
     source = write(tmp_path / "a.jsonl", trace("t"))
     os.utime(source, (1, 1))
     config = Config(inputs=[str(source)])
-    (task,) = plan_reads(match_inputs(config)[0])
-    parcels = [each[1] for each in key_records(task, config, str(tmp_path)) if isinstance(each, tuple)]
+    (task,) = plan_reads(match_inputs(config)[0], FROM_ENVIRONMENT)
+    parcels = [each[1] for each in key_records(task, config, LocalShuffle(str(tmp_path))) if isinstance(each, tuple)]
     change(source)
     (batch,) = convert.convert(list(assemble_traces(parcels, most_bytes=1e9)), config)
     totals = batch.tally.nested()
@@ -263,9 +267,9 @@ def test_a_file_that_changes_between_the_two_reads_gives_no_row(tmp_path, change
 def test_a_file_that_grows_while_it_is_scanned_is_noticed(tmp_path):
     source = write(tmp_path / "a.jsonl.gz", gzip.compress(jsonl(trace("t"))))
     config = Config(inputs=[str(source)])
-    (task,) = plan_reads(match_inputs(config)[0])
+    (task,) = plan_reads(match_inputs(config)[0], FROM_ENVIRONMENT)
     source.write_bytes(source.read_bytes() * 2)
-    assert list(key_records(task, config, None))[-1].tally["rejected", "file_changed"] == 1
+    assert list(key_records(task, config, ClusterShuffle()))[-1].tally["rejected", "file_changed"] == 1
 
 
 def test_a_bug_costs_one_trace_fails_a_gate_and_quotes_nothing(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
-from spanloom_beam import storage
+from spanloom_beam.storage import Storage
 from tests.job import dumps
 from tests.services.servers import free_ports, installed, running, wait_for
 
@@ -24,6 +24,10 @@ class Bucket(NamedTuple):
     url: str
     """An empty prefix."""
     options: list[str]
+
+    @property
+    def store(self):
+        return Storage(self.options)
 
 
 class Corpus(NamedTuple):
@@ -42,7 +46,6 @@ def _no_real_cloud():
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("NO_GCE_CHECK", "true")
         yield
-    storage.configure([])
 
 
 @pytest.fixture(scope="package")
@@ -82,7 +85,6 @@ def gs_server(tmp_path_factory):
 
 def _bucket(request, scheme):
     options = request.getfixturevalue(f"{scheme}_server")
-    storage.configure(options)
     return Bucket(f"{scheme}://traces/{secrets.token_hex(4)}", options)
 
 

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from spanloom_beam import storage
 from tests.job import dumps
 
 TOTALS = ("counts", "rows", "losses", "rejected")
@@ -70,13 +69,13 @@ def assert_same_run(out, reference, *, but=()):
         assert dumps.lines(out, folder) == dumps.lines(reference, folder), folder
 
 
-def upload(folder, url):
+def upload(bucket, folder, url):
     for name in dumps.files_in(folder):
-        storage.write(f"{url}/{name}", (folder / name).read_bytes())
+        bucket.store.write(f"{url}/{name}", (folder / name).read_bytes())
     return url
 
 
-def download(url, folder):
-    for file in storage.walk(url):
-        dumps.write(folder / file.path.removeprefix(f"{url}/"), storage.read(file.path))
+def download(bucket, url, folder):
+    for file in bucket.store.walk(url):
+        dumps.write(folder / file.path.removeprefix(f"{url}/"), bucket.store.read(file.path))
     return folder

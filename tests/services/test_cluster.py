@@ -15,7 +15,6 @@ from urllib.request import urlopen
 
 import pytest
 
-from spanloom_beam import storage
 from tests.job import dumps
 from tests.services.conftest import FORMATS, KEY, SECRET
 from tests.services.servers import assert_same_run, download, free_ports, installed, running, upload, wait_for
@@ -93,13 +92,13 @@ def cluster(tmp_path_factory):
 
 
 def convert(cluster, s3, folder, log):
-    source = upload(folder, f"{s3.url}/in")
+    source = upload(s3, folder, f"{s3.url}/in")
     options = ["--config", CONFIG, "--out", f"{s3.url}/out", "--to", ",".join(FORMATS), "--shard-mb=1"]
     return running(dumps.command("convert", source, *options, "--", *cluster.options, *s3.options), log)
 
 
 def has_shards(s3):
-    return any("/chat/" in file.path for file in storage.walk(f"{s3.url}/out"))
+    return any("/chat/" in file.path for file in s3.store.walk(f"{s3.url}/out"))
 
 
 def test_stopping_the_command_cancels_the_job(cluster, s3, tmp_path):
@@ -112,7 +111,7 @@ def test_stopping_the_command_cancels_the_job(cluster, s3, tmp_path):
             os.killpg(command.pid, 0)
     assert "Traceback" not in (tmp_path / "log").read_text()
     assert wait_for(lambda: cluster.job("CANCELED")) == job
-    assert list(storage.walk(f"{s3.url}/out")) == []
+    assert list(s3.store.walk(f"{s3.url}/out")) == []
 
 
 def test_a_lost_task_manager_changes_no_row_and_no_total(cluster, s3, corpus, tmp_path):
@@ -125,7 +124,7 @@ def test_a_lost_task_manager_changes_no_row_and_no_total(cluster, s3, corpus, tm
         cluster.task_managers[tasks[0]["taskmanager-id"]].kill()
         assert command.wait(900) == 0, (tmp_path / "log").read_text()
     assert all(task["attempt"] for task in cluster.ask(f"jobs/{job}/vertices/{vertex['id']}")["subtasks"])
-    assert_same_run(download(f"{s3.url}/out", tmp_path / "out"), corpus.direct, but=["rejected"])
+    assert_same_run(download(s3, f"{s3.url}/out", tmp_path / "out"), corpus.direct, but=["rejected"])
     logs = [path.read_text(errors="replace") for path in (tmp_path / "log", *cluster.logs.glob("*.log"))]
     shown = "".join(logs) + json.dumps(cluster.ask(f"jobs/{job}/config"))
     assert s3.options[0].partition("=")[2] in shown  # Flink shows the options, the endpoint among them.

@@ -14,7 +14,7 @@ from apache_beam.portability import common_urns, python_urns
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from spanloom_beam import Run, open_pipeline, run_job, storage
+from spanloom_beam import Run, open_pipeline, run_job
 from spanloom_beam.config import load_config
 from spanloom_beam.errors import UsageError
 from spanloom_beam.job import build
@@ -106,7 +106,7 @@ def test_what_beam_refuses_is_a_usage_error(offline):
 
 def test_the_flex_templates_job_publishes_without_its_launcher(gs, tmp_path):
     """The launcher writes the job to the store and exits. The graph that it left is then run in this process."""
-    storage.write(f"{gs.url}/in/a.jsonl", dumps.jsonl(dumps.traces(3)))
+    gs.store.write(f"{gs.url}/in/a.jsonl", dumps.jsonl(dumps.traces(3)))
     given = {"inputs": f"{gs.url}/in", "out": f"{gs.url}/out", "flags": "--to chat,atif"}
     spec = json.loads((CONFIGS / "dataflow/flex-template.json").read_text())
     assert [parameter["name"] for parameter in spec["metadata"]["parameters"]] == list(given)
@@ -117,14 +117,14 @@ def test_the_flex_templates_job_publishes_without_its_launcher(gs, tmp_path):
     # Beam looks for Google's credentials for half a minute, whatever `--no_auth` says.
     script = "from apache_beam.internal.gcp import auth; auth.get_service_credentials = lambda _: None; "
     subprocess.run([sys.executable, "-c", script + "from spanloom_beam.cli import run; run()", *launch], check=True)
-    assert json.loads(storage.read(f"{gs.url}/job.json"))["name"] == "night"
-    assert storage.find(f"{gs.url}/out/manifest.json") is None
+    assert json.loads(gs.store.read(f"{gs.url}/job.json"))["name"] == "night"
+    assert gs.store.find(f"{gs.url}/out/manifest.json") is None
 
-    (graph,) = (file.path for file in storage.walk(f"{gs.url}/temp") if file.path.endswith("pipeline.pb"))
-    pipeline = beam_runner_api_pb2.Pipeline.FromString(storage.read(graph))
+    (graph,) = (file.path for file in gs.store.walk(f"{gs.url}/temp") if file.path.endswith("pipeline.pb"))
+    pipeline = beam_runner_api_pb2.Pipeline.FromString(gs.store.read(graph))
     for environment in pipeline.components.environments.values():
         environment.CopyFrom(beam_runner_api_pb2.Environment(urn=python_urns.EMBEDDED_PYTHON))
     FnApiRunner().run_via_runner_api(pipeline, PipelineOptions([]))
-    out = download(f"{gs.url}/out", tmp_path)
+    out = download(gs, f"{gs.url}/out", tmp_path)
     assert dumps.files_in(out) == dumps.listed(json.loads((out / "manifest.json").read_bytes()))
     assert len(dumps.rows(out, "chat")) == len(dumps.rows(out, "atif")) == 3

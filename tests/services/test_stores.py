@@ -7,12 +7,13 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.util import assert_that, equal_to
 
-from spanloom_beam import Config, ReadSpans, Run, open_pipeline, run_job, storage
+from spanloom_beam import Config, ReadSpans, Run, open_pipeline, run_job
 from spanloom_beam.errors import RunFailed, UsageError
 from spanloom_beam.job import build
 from spanloom_beam.read.listing import match_inputs
 from spanloom_beam.read.records import key_records
-from spanloom_beam.storage import cloud
+from spanloom_beam.shuffle import ClusterShuffle
+from spanloom_beam.storage import Storage, cloud
 from tests.job import dumps
 from tests.services.conftest import FORMATS, KEY, SECRET
 from tests.services.servers import assert_same_run, download, upload
@@ -24,21 +25,21 @@ def config_for(bucket, **options):
 
 
 def put(bucket, name, spans):
-    storage.write(f"{bucket.url}/in/{name}", spans if isinstance(spans, bytes) else dumps.jsonl(spans))
+    bucket.store.write(f"{bucket.url}/in/{name}", spans if isinstance(spans, bytes) else dumps.jsonl(spans))
 
 
 def published(bucket, folder):
     """The run's conversations, after checking that the store holds its files and no others."""
-    out = download(f"{bucket.url}/out", folder)
+    out = download(bucket, f"{bucket.url}/out", folder)
     assert dumps.files_in(out) == dumps.listed(json.loads((out / "manifest.json").read_bytes()))
     return sorted(dumps.conversations(out))
 
 
 def test_s3_to_s3_gives_the_local_rows_and_shows_no_key(s3, corpus, tmp_path):
-    source, out = upload(corpus.folder, f"{s3.url}/in"), f"{s3.url}/out"
+    source, out = upload(s3, corpus.folder, f"{s3.url}/in"), f"{s3.url}/out"
     done = dumps.spanloom("convert", source, "--out", out, "--to", ",".join(FORMATS), "--workers=2", "--", *s3.options)
     assert done.returncode == 0, done.stderr
-    assert_same_run(download(out, tmp_path), corpus.direct, but=["rejected"])
+    assert_same_run(download(s3, out, tmp_path), corpus.direct, but=["rejected"])
     moved = [line.replace(source.encode(), bytes(corpus.folder)) for line in dumps.lines(tmp_path, "rejected")]
     assert moved == dumps.lines(corpus.direct, "rejected")
     shown = done.stdout + done.stderr + (tmp_path / "manifest.json").read_text()
@@ -51,7 +52,7 @@ def test_objects_as_they_come(bucket, tmp_path):
     put(bucket, "deep/er/b.jsonl.gz", gzip.compress(dumps.jsonl(dumps.trace("packed"))))
     put(bucket, "cut.jsonl.gz", gzip.compress(dumps.jsonl(dumps.trace("cut")))[:-4])
     put(bucket, "empty.jsonl", b"")
-    storage.write(f"{bucket.url}/input-of-another.jsonl", dumps.jsonl(dumps.trace("other")))
+    bucket.store.write(f"{bucket.url}/input-of-another.jsonl", dumps.jsonl(dumps.trace("other")))
     manifest = run_job(config_for(bucket, to=["chat", "parquet", "atif-files"]))
     assert published(bucket, tmp_path) == ["cut", "odd name", "packed"]
     assert manifest["rejected"] == {"file_cut": 1}
@@ -77,11 +78,11 @@ def test_names_globs_and_prefixes(bucket):
 
 @pytest.mark.parametrize("size", [0, 99, 100, 101, 300])
 def test_an_object_reads_like_a_file(bucket, monkeypatch, size):
-    monkeypatch.setattr(cloud, "_WINDOW", 100)
+    monkeypatch.setattr(cloud, "_BYTES_PER_REQUEST", 100)
     data = bytes(number % 251 for number in range(size))
     put(bucket, "object", data)
-    assert storage.read(f"{bucket.url}/in/object") == data
-    with storage.open_file(f"{bucket.url}/in/object") as stream:
+    assert bucket.store.read(f"{bucket.url}/in/object") == data
+    with bucket.store.open_file(f"{bucket.url}/in/object") as stream:
         assert stream.read(size + 1) == data
         stream.seek(size // 3)
         assert b"".join(stream) == data[size // 3 :]
@@ -93,14 +94,14 @@ def test_an_object_that_changes_or_goes_after_the_listing_is_rejected(bucket):
     config = config_for(bucket)
     splits, _ = match_inputs(config)
     put(bucket, "changed.jsonl", dumps.trace("two"))
-    storage.delete([f"{bucket.url}/in/gone.jsonl"])
-    *_, notes = key_records(splits, config, None)
+    bucket.store.delete([f"{bucket.url}/in/gone.jsonl"])
+    *_, notes = key_records(splits, config, ClusterShuffle())
     assert notes.tally.nested()["rejected"] == {"file_changed": 1, "file_unreadable": 1}
 
 
 def test_requests_grow_with_files_and_not_with_spans(s3):
     counted = Counter()
-    events = cloud.locate(s3.url, s3.options)[0]._client.meta.events
+    events = s3.store._locate(s3.url)[0]._client.meta.events
     events.register("before-call.s3", lambda model, **_: counted.update([model.name]), unique_id="count")
 
     def requests(name, *, files, traces):
@@ -125,15 +126,15 @@ def test_overwriting_leaves_no_stale_shard_and_a_failure_leaves_the_earlier_run(
     with pytest.raises(UsageError, match="holds a finished run"):
         run_job(config_for(bucket))
     put(bucket, "a.jsonl", dumps.trace("second"))
-    move = storage.move
+    move = Storage.move
 
-    def fail_to_commit(sources, targets):
+    def fail_to_commit(store, sources, targets):
         if targets[0].endswith("manifest.json"):
             raise ConnectionError
-        move(sources, targets)
+        move(store, sources, targets)
 
     with monkeypatch.context() as patch, pytest.raises(ConnectionError):
-        patch.setattr(storage, "move", fail_to_commit)
+        patch.setattr(Storage, "move", fail_to_commit)
         run_job(config_for(bucket, overwrite=True))
     assert published(bucket, tmp_path / "failed") == ["first"]
     run_job(config_for(bucket, overwrite=True))
@@ -143,31 +144,31 @@ def test_overwriting_leaves_no_stale_shard_and_a_failure_leaves_the_earlier_run(
 @pytest.mark.parametrize("moment", ["converting", "copying shards", "committing"])
 def test_of_two_runs_the_later_wins_and_nothing_mixes(bucket, tmp_path, monkeypatch, moment):
     put(bucket, "a.jsonl", dumps.trace("earlier"))
-    move = storage.move
+    move = Storage.move
 
     def later():
         monkeypatch.undo()
         put(bucket, "a.jsonl", dumps.trace("later"))
         run_job(config_for(bucket))
 
-    def overtaken_move(sources, targets):
+    def overtaken_move(store, sources, targets):
         if targets[0].endswith("manifest.json") == (moment == "committing"):
             later()
-        move(sources, targets)
+        move(store, sources, targets)
 
     with pytest.raises((RunFailed, FileNotFoundError)), Run(config_for(bucket)) as run:
         with open_pipeline(run.config) as pipeline:
             build(pipeline, run)
         if moment == "converting":
             later()
-        monkeypatch.setattr(storage, "move", overtaken_move)
+        monkeypatch.setattr(Storage, "move", overtaken_move)
         run.publish()
     assert published(bucket, tmp_path) == ["later"]
 
 
 def test_what_a_failed_attempt_or_a_killed_run_wrote_is_not_published(bucket, tmp_path):
     put(bucket, "a.jsonl", dumps.trace("once"))
-    storage.write(f"{bucket.url}/out/_spanloom-{'0' * 16}/chat/part-00000-killed.jsonl", b"{}\n")
+    bucket.store.write(f"{bucket.url}/out/_spanloom-{'0' * 16}/chat/part-00000-killed.jsonl", b"{}\n")
     with Run(config_for(bucket)) as run:
         for _ in range(2):
             with open_pipeline(run.config) as pipeline:
@@ -206,7 +207,6 @@ def test_a_wrong_key_fails_the_run_with_its_cause_and_without_the_key(s3, tmp_pa
 
 def test_reading_takes_the_endpoint_from_a_users_own_pipeline(s3):
     put(s3, "a.jsonl", dumps.trace("own"))
-    storage.configure([])
     with beam.Pipeline("FnApiRunner", PipelineOptions(s3.options)) as pipeline:
         read = pipeline | ReadSpans(Config(inputs=[f"{s3.url}/in"]))
         assert_that(read.parcels | beam.Keys(), equal_to(["own"]))

@@ -1,50 +1,60 @@
-"""Tag thresholds from a user's own traces. It runs the job's stages on one machine, and writes no rows."""
+"""Tag thresholds from a user's own traces: the job's graph on this machine, measuring in place of writing rows."""
 
+import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
 from spanloom.signals import Calibrator
-from spanloom_beam import storage
-from spanloom_beam.batches import Batch, Tally
+from spanloom_beam.batches import Tally
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
-from spanloom_beam.read.listing import match_inputs, plan_reads
-from spanloom_beam.read.records import key_records
-from spanloom_beam.runners.pool import Offload, available_cores, local_workers
-from spanloom_beam.shuffle.traces import assemble_traces
+from spanloom_beam.job import start_reading
+from spanloom_beam.read.listing import match_inputs
+from spanloom_beam.runners import open_pipeline
+from spanloom_beam.runners.local import local_resources
+from spanloom_beam.shuffle.traces import RawTrace
 
-T = TypeVar("T")
+_Measured = tuple[Calibrator, Tally]
 
 
-def calibrate(config: Config) -> tuple[Calibrator, Tally]:
+def calibrate(config: Config) -> _Measured:
     """Measure the main conversation of each trace that the config selects. Raises `UsageError` if there is no input."""
-    if any(map(storage.is_url, config.inputs)):
-        storage.configure(config.beam_options)
-    tasks = list(plan_reads(match_inputs(config)[0]))
-    calibrator, tally, groups = Calibrator(), Tally(), dict[str, list[bytes]]()
-    workers = config.workers or min(available_cores(), len(tasks))
-    with tempfile.TemporaryDirectory(prefix="spanloom-") as scratch, local_workers(workers):
-        for output in _each(key_records, tasks, config, scratch):
-            if isinstance(output, Batch):
-                tally.extend(output.tally)
-            else:
-                groups.setdefault(output[0], []).append(output[1])
-        for measured, counted in _each(_measure, groups.values(), config):
-            calibrator.merge(measured)
-            tally.extend(counted)
-    return calibrator, tally
+    config = config.model_copy(update={"runner": "direct"})
+    files, _ = match_inputs(config)
+    with tempfile.TemporaryDirectory(prefix="spanloom-") as scratch, local_resources(config, files) as local:
+        start_reading(local, files, config, scratch)
+        result = Path(scratch, "result")
+        with open_pipeline(Config(), local=local) as pipeline:  # The config's Beam options may be for a cluster.
+            _build(pipeline, config, scratch, result)
+        measured: _Measured = pickle.loads(result.read_bytes())
+        return measured
 
 
-def _each(work: Callable[..., Iterable[T]], tasks: Iterable[Any], *arguments: Any) -> Iterator[T]:
-    offload = Offload(work)
-    for task in tasks:
-        yield from offload.submit(task, *arguments)
-    yield from offload.drain()
+def _build(pipeline: Any, config: Config, scratch: str, result: Path) -> None:
+    import apache_beam as beam
+
+    from spanloom_beam.transforms import GroupTraces, MapTraces, ReadSpans
+
+    read = pipeline | ReadSpans(config, scratch=scratch)
+    measured = read.parcels | GroupTraces(config) | MapTraces(_measure, config)
+    counted = read.notes | "Counts" >> beam.Map(lambda batch: (Calibrator(), batch.tally))
+    # The direct runner holds a Flatten's input in memory, so each side is merged first.
+    sides = [side | f"Merge{number}" >> beam.CombineGlobally(_merge) for number, side in enumerate((measured, counted))]
+    total = sides | beam.Flatten() | beam.CombineGlobally(_merge)
+    _ = total | "Save" >> beam.Map(lambda value: result.write_bytes(pickle.dumps(value)))
 
 
-def _measure(parcels: list[bytes], config: Config) -> Iterator[tuple[Calibrator, Tally]]:
+def _measure(traces: list[RawTrace], config: Config) -> Iterator[_Measured]:
     calibrator = Calibrator()
-    traces = list(assemble_traces(parcels, most_bytes=config.limits.trace_mb * 1e6))
     (batch,) = convert(traces, config, write=lambda trace, _: calibrator.add(trace.rows[0].trajectory))
     yield calibrator, batch.tally
+
+
+def _merge(parts: Iterable[Any]) -> Any:
+    calibrator, tally = Calibrator(), Tally()
+    for measured, counted in parts:
+        calibrator.merge(measured)
+        tally.extend(counted)
+    return calibrator, tally

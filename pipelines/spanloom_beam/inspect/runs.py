@@ -18,7 +18,7 @@ from spanloom.rows.summary import ROW_FACTS
 from spanloom_beam import storage
 from spanloom_beam.batches import FILE_REASONS
 from spanloom_beam.errors import UsageError
-from spanloom_beam.storage import compression, manifest
+from spanloom_beam.storage import FROM_ENVIRONMENT, Storage, compression, manifest
 
 T = TypeVar("T")
 
@@ -145,11 +145,11 @@ FACT_READERS: dict[str, Callable[[bytes], list[RowFacts]]] = {
 """The formats whose lines hold their rows' fields, quickest first. Messages are skipped, not decoded."""
 
 
-def open_run(folder: str) -> Json:
+def open_run(folder: str, store: Storage = FROM_ENVIRONMENT) -> Json:
     """The manifest. Raises `UsageError` if the folder holds no finished run."""
     storage.check_supported(folder)
     try:
-        found = manifest.read_manifest(folder)
+        found = manifest.read_manifest(folder, store)
     except ValueError as error:
         raise UsageError(str(error)) from None
     if found is None:
@@ -163,12 +163,14 @@ def run_around(path: str) -> tuple[str | None, str | None]:
     above = os.path.dirname(path := path.rstrip("/") or path)
     for folder, part in ((path, None), os.path.split(path), os.path.split(above)):
         with suppress(ValueError):  # A dump may have a manifest.json of its own.
-            if (part is None or part in manifest.FOLDERS) and manifest.read_manifest(folder or "."):
+            if (part is None or part in manifest.FOLDERS) and manifest.read_manifest(folder or ".", FROM_ENVIRONMENT):
                 return folder or ".", part
     return None, None
 
 
-def read_lines(folder: str, name: str, parse: Callable[[bytes], T], *, prefix: str = "") -> Iterator[T]:
+def read_lines(
+    folder: str, name: str, parse: Callable[[bytes], T], *, prefix: str = "", store: Storage = FROM_ENVIRONMENT
+) -> Iterator[T]:
     """Each line, parsed, of the shards that the manifest lists under `name`, such as `chat` or `rejected`.
 
     Args:
@@ -177,16 +179,16 @@ def read_lines(folder: str, name: str, parse: Callable[[bytes], T], *, prefix: s
     Raises:
         UsageError: A shard is missing, or is not as the run wrote it.
     """
-    found = open_run(folder)
+    found = open_run(folder, store)
     sizes = {entry["path"]: entry["bytes"] for entry in found["files"] if entry["path"].startswith(f"{name}/{prefix}")}
     for listed, size in sizes.items():
         path = storage.join(folder, listed)
         try:
-            if (file := storage.find(path)) is None:
+            if (file := store.find(path)) is None:
                 raise UsageError(f"{path} is missing, though {manifest.NAME} lists it")
             if file.size != size:
                 raise UsageError(f"{path} has {file.size:,} bytes, and the run wrote {size:,}")
-            with storage.open_file(path) as stream:
+            with store.open_file(path) as stream:
                 yield from map(parse, BufferedReader(compression.inflating(stream) or stream, 1 << 18))  # type: ignore[type-var]
         except (OSError, EOFError, *compression.DAMAGE, *jsonio.DECODE_ERRORS) as error:
             raise UsageError(f"cannot read {path}: {error}") from None
@@ -197,16 +199,16 @@ def read_facts(folder: str, name: str) -> Iterator[RowFacts]:
     return chain.from_iterable(read_lines(folder, name, FACT_READERS[name]))
 
 
-def read_rejections(folder: str) -> Iterator[Rejection]:
-    return read_lines(folder, manifest.REJECTED, read_rejection)
+def read_rejections(folder: str, store: Storage = FROM_ENVIRONMENT) -> Iterator[Rejection]:
+    return read_lines(folder, manifest.REJECTED, read_rejection, store=store)
 
 
 def read_exclusions(folder: str) -> Iterator[Exclusion]:
     return read_lines(folder, manifest.EXCLUDED, msgspec.json.Decoder(Exclusion).decode)
 
 
-def rejected_trace_ids(folder: str) -> list[str]:
-    trace_ids = {rejection.trace_id for rejection in read_rejections(folder) if rejection.trace_id is not None}
+def rejected_trace_ids(folder: str, store: Storage) -> list[str]:
+    trace_ids = {rejection.trace_id for rejection in read_rejections(folder, store) if rejection.trace_id is not None}
     if not trace_ids:
         raise UsageError(f"the run in {folder} rejected no trace")
     return sorted(trace_ids)

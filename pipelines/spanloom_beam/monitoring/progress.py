@@ -2,15 +2,12 @@
 
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
 from typing import Any
 
 from spanloom import jsonio
 from spanloom_beam.terminal import plain
-
-_bars: dict[str, Any] = {}
-_totals: dict[str, int] = {}
 
 
 def _write(message: Any) -> None:
@@ -35,32 +32,33 @@ def log_to_stderr() -> None:
     logging.disable(logging.CRITICAL)  # Beam warns of connectors that are not used, and repeats each failure at length.
 
 
-@contextmanager
-def bars(input_bytes: int) -> Iterator[None]:
-    """Show what `advance` is told, if anyone is watching. Only a pipeline in this process can tell it anything."""
-    if sys.stderr.isatty():
-        _totals["reading"] = input_bytes
-    try:
-        yield
-    finally:
-        _totals.clear()
-        _close()
+class ProgressBars:
+    """One bar at a time: first the bytes read, then the spans converted."""
 
-
-def advance(stage: str, amount: int, *, to_come: int = 0) -> None:
-    """`reading` counts bytes and `converting` spans, of which reading announces how many are `to_come`."""
-    if not _totals:
-        return
-    _totals["converting"] = _totals.get("converting", 0) + to_come
-    if stage not in _bars:
+    def __init__(self, input_bytes: int) -> None:
         from tqdm import tqdm
 
-        _close()
-        unit = "B" if stage == "reading" else " spans"
-        _bars[stage] = tqdm(desc=stage, total=_totals[stage], unit=unit, unit_scale=True, leave=False)
-    _bars[stage].update(amount)
+        self._new_bar = partial(tqdm, unit_scale=True, leave=False)
+        self._input_bytes, self._spans = input_bytes, 0
+        self._stage, self._bar = "", self._new_bar(disable=True)
+
+    def read(self, size: int, spans: int) -> None:
+        self._spans += spans
+        self._advance("reading", size, total=self._input_bytes, unit="B")
+
+    def converted(self, spans: int) -> None:
+        self._advance("converting", spans, total=self._spans, unit=" spans")
+
+    def _advance(self, stage: str, amount: int, *, total: int, unit: str) -> None:
+        if stage != self._stage:
+            self.close()
+            self._stage, self._bar = stage, self._new_bar(desc=stage, total=total, unit=unit)
+        self._bar.update(amount)
+
+    def close(self) -> None:
+        self._bar.close()
 
 
-def _close() -> None:
-    while _bars:
-        _bars.popitem()[1].close()
+def progress_bars(input_bytes: int) -> AbstractContextManager[ProgressBars | None]:
+    """None unless standard error is a terminal."""
+    return closing(ProgressBars(input_bytes)) if sys.stderr.isatty() else nullcontext()

@@ -20,7 +20,8 @@ from spanloom.spans.values import as_name
 from spanloom_beam import storage
 from spanloom_beam.config import Source
 from spanloom_beam.read.file_reader import BOM, FileReader
-from spanloom_beam.read.listing import FileRange
+from spanloom_beam.read.ranges import FileRange
+from spanloom_beam.storage import Storage
 
 _NEXT_DOCUMENT = re.compile(rb"\}\r?\n\{")
 _BARE_LIST = re.compile(rb'\s*\[\s*\{\s*"(role|content|type)"')
@@ -76,7 +77,7 @@ def trace_id_of(document: Json) -> str:
     return content_id(document)
 
 
-def read_trajectory_file(content: FileReader, part: FileRange) -> tuple[str, bytes, dict[str, str]]:
+def read_trajectory_file(content: FileReader, part: FileRange, store: Storage) -> tuple[str, bytes, dict[str, str]]:
     """A file with the files that it names folded in: its trace id, the document, and those files with their ids."""
     chunks, size = [], 0
     while size <= MAX_SIZE and (chunk := content.read()):
@@ -86,10 +87,10 @@ def read_trajectory_file(content: FileReader, part: FileRange) -> tuple[str, byt
 
     def load(path: str) -> bytes:
         if path not in loaded:
-            file = storage.find(path)
+            file = store.find(path)
             if file is None or file.version is None or file.size > MAX_SIZE:
                 raise FileNotFoundError(path)
-            loaded[path] = storage.read(path)
+            loaded[path] = store.read(path)
         return loaded[path]
 
     trajectory, absorbed = follow_atif(part.file.path, root=part.root or ".", load=load)

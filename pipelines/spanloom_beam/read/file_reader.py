@@ -1,19 +1,18 @@
-"""The records of one file or byte range, and whatever goes wrong with the file as a whole."""
+"""Reading one file or byte range: decompressing it, cutting it into records, and noticing damage to the file."""
 
 from collections.abc import Callable, Iterator
 from typing import IO
 
 from spanloom.errors import Reason, Rejected
 from spanloom.spans.framing import Frame, Framer, Streams
-from spanloom_beam import storage
 from spanloom_beam.config import Limits
-from spanloom_beam.read.listing import FileRange
-from spanloom_beam.storage import File, compression
+from spanloom_beam.read.ranges import FileRange
+from spanloom_beam.storage import File, Storage, compression
 
 _CHUNK = 1 << 18
 BOM = b"\xef\xbb\xbf"
 _BLANK = BOM + b" \t\r\n"
-_FOREIGN = {
+_UNSUPPORTED = {
     (b"\xff\xfe", b"\xfe\xff", b"{\0", b"[\0", b"\0{", b"\0["): "UTF-16 text, as a PowerShell redirect writes; "
     "save it as UTF-8",
     (b"PK\x03\x04",): "a zip archive; unpack it first",
@@ -21,14 +20,14 @@ _FOREIGN = {
 }
 
 
-def check_unchanged(file: File) -> None:
-    now = storage.find(file.path) if file.version is not None else file
+def check_unchanged(file: File, store: Storage) -> None:
+    now = store.find(file.path) if file.version is not None else file
     if now != file:
         raise Rejected(Reason.FILE_CHANGED, "The file was changed or removed while the job was reading it.")
 
 
 class FileReader:
-    """A split's bytes, inflated if need be. Damage ends them early, and is then in `fault`."""
+    """The bytes of a file range, decompressed. If the file is damaged they end early, and `fault` says why."""
 
     def __init__(self, stream: IO[bytes], part: FileRange, limits: Limits) -> None:
         if part.start:
@@ -69,7 +68,7 @@ class FileReader:
         return self.start.lstrip(_BLANK)[:1] in (b"{", b"[") and self.start.lstrip(_BLANK + b"[")[:1] in (b"{", b"")
 
     def check_encoding(self) -> None:
-        for starts, what in _FOREIGN.items():
+        for starts, what in _UNSUPPORTED.items():
             if self.start.startswith(starts):
                 raise Rejected(Reason.FILE_UNREADABLE, f"The file is {what}.")
 

@@ -1,9 +1,8 @@
-"""The first stage: find each record's trace, and hand the shuffle as few bytes as will do."""
+"""Finding each record's trace id, with as little parsing as possible, and packing the records for the shuffle."""
 
 import json
 import os
 from collections.abc import Iterator
-from zlib import crc32
 
 from spanloom import jsonio
 from spanloom.errors import Reason, Rejected
@@ -16,37 +15,31 @@ from spanloom_beam.batches import Batch, Ledger
 from spanloom_beam.config import Config
 from spanloom_beam.read import documents
 from spanloom_beam.read.file_reader import FileReader, check_unchanged, frames_of
-from spanloom_beam.read.listing import FileRange
-from spanloom_beam.shuffle.scratch import Spool, fetch
-from spanloom_beam.shuffle.traces import Fragment, Keyed, encode, legible_id, parse_json
-from spanloom_beam.storage import Place
-from spanloom_beam.storage.compression import pack
+from spanloom_beam.read.ranges import FileRange
+from spanloom_beam.shuffle import Keyed, Shuffle, encode, fetch
+from spanloom_beam.shuffle.traces import Fragment, legible_id, parse_json
+from spanloom_beam.storage import Place, Storage
+from spanloom_beam.storage.compression import compress_quickly
 
-_FLUSH_BYTES = 32 << 20
-"""The more of a trace is packed together, the better it packs. Locally that saves nothing, and memory matters."""
-_LOCAL_FLUSH_BYTES = 8 << 20
-_FLUSH_SHARES = 50_000
-_LOCAL_KEYS = [f"{number:03}" for number in range(128)]
-"""The direct runner holds every shuffled element in memory, so there many traces share a key."""
+_MOST_FRAGMENTS = 50_000
 
 
-def key_records(parts: list[FileRange], config: Config, scratch: str | None) -> Iterator[Keyed | Batch]:
-    """`scratch` is a folder that the later stages can read too, on the direct runner; elsewhere None."""
-    scanner = _RecordReader(config, scratch)
+def key_records(parts: list[FileRange], config: Config, shuffle: Shuffle) -> Iterator[Keyed | Batch]:
+    """One task's records as elements for the shuffle, and batches with its counts and the records it rejected."""
+    reader = _RecordReader(config, shuffle)
     for part in parts:
-        yield from scanner.read(part)
-    yield from scanner.flush(progress=sum(part.size for part in parts))
+        yield from reader.read(part)
+    yield from reader.flush(progress=sum(part.size for part in parts))
 
 
 class _RecordReader:
-    def __init__(self, config: Config, scratch: str | None) -> None:
-        self.config, self.is_local = config, scratch is not None
-        self.ledger, self.spool = Ledger(config), Spool(scratch)
+    def __init__(self, config: Config, shuffle: Shuffle) -> None:
+        self.config, self.shuffle = config, shuffle
+        self.ledger, self.store = Ledger(config), Storage(config.beam_options)
         self.fragments: dict[tuple[str, str, bool], tuple[Fragment, list[bytes]]] = {}
-        self.most_held = _LOCAL_FLUSH_BYTES if self.is_local else _FLUSH_BYTES
         self.held = self.bad_in_a_row = 0
-        self.nameless: list[tuple[Frame, bytes]] = []  # The spans with no trace id in the array being read.
-        self.nameless_size = 0
+        self.without_id: list[tuple[Frame, bytes]] = []  # The spans with no trace id in the array being read.
+        self.without_id_size = 0
         self.array_has_ids = False
         self.array_id: str | None = None  # The trace id on the envelope around that array.
 
@@ -55,9 +48,9 @@ class _RecordReader:
         file = part.file
         self.origin = os.fsencode(file.path), file.size, file.version
         try:
-            with storage.open_file(file.path) as stream:
+            with self.store.open_file(file.path) as stream:
                 yield from self._read_content(FileReader(stream, part, self.config.limits))
-            check_unchanged(file)
+            check_unchanged(file, self.store)
         except Rejected as fault:
             self.ledger.reject_record(fault, Place(file.path))
         except OSError as error:
@@ -76,7 +69,8 @@ class _RecordReader:
         if source == "atif" and not part.start and documents.is_one_document(content, part):
             self._add_trajectory_file(content)
             return
-        in_place = self.is_local and not content.is_archive and part.file.version is not None
+        # A record in a plain local file is not copied: the next stage reads it from there.
+        in_place = self.shuffle.on_one_machine and not content.is_archive and part.file.version is not None
         in_place = in_place and not storage.is_url(part.file.path)
         array = None
         try:
@@ -95,13 +89,13 @@ class _RecordReader:
                 ):
                     self._add(trace_id, frame, None if in_place else frame.data)
                 else:
-                    self._add_unusual(frame)
-                if self.held > self.most_held or len(self.fragments) > _FLUSH_SHARES:
+                    self._add_parsed(frame)
+                if self.held > self.shuffle.buffer_bytes or len(self.fragments) > _MOST_FRAGMENTS:
                     yield from self.flush()
         finally:
             self._end_array()
 
-    def _share(self, trace_id: str, *, packed: bool) -> tuple[Fragment, list[bytes]]:
+    def _fragment(self, trace_id: str, *, packed: bool) -> tuple[Fragment, list[bytes]]:
         key = trace_id, self.part.file.path, packed
         if key not in self.fragments:
             self.fragments[key] = Fragment(trace_id, self.origin, []), []
@@ -109,7 +103,7 @@ class _RecordReader:
 
     def _add(self, trace_id: str, frame: Frame, data: bytes | None) -> None:
         """`data` is the record to carry along, or None if the frame is the record and can be read again."""
-        fragment, records = self._share(trace_id, packed=data is not None)
+        fragment, records = self._fragment(trace_id, packed=data is not None)
         fragment.places += (frame.offset, frame.length, 0 if self.part.start else frame.line)
         if data is None:
             fragment.size += frame.length
@@ -119,8 +113,8 @@ class _RecordReader:
             records.append(data)
         self.bad_in_a_row, self.array_has_ids = 0, True
 
-    def _add_unusual(self, frame: Frame) -> None:
-        """Envelopes, other layouts, documents and damage: whatever has to be parsed to be placed."""
+    def _add_parsed(self, frame: Frame) -> None:
+        """Add a record whose trace id only a full parse can find: an envelope, another layout, or a document."""
         repairs, limits = Losses(), self.config.limits
         try:
             if frame.fault:
@@ -134,7 +128,7 @@ class _RecordReader:
             return
         if frame.array is None:
             self._end_array()
-        if repairs:  # They are made again, and counted, where it is known which row they belong to.
+        if repairs:  # Pass it on unrepaired, so that conversion counts the repairs on the right row.
             value = json.loads(frame.data)
         found = unwrap(value) if self.config.source == "spans" else documents.unwrap(value, self.config.source)
         lone = None
@@ -146,7 +140,7 @@ class _RecordReader:
             trace_id = trace_id_of(record) if self.config.source == "spans" else documents.trace_id_of(record)
             if trace_id is None:
                 lone = frame.array is None and not is_envelope(value) if lone is None else lone
-                self._add_nameless(frame, data, lone=lone)
+                self._add_without_id(frame, data, lone=lone)
             else:
                 self._add_checked(trace_id, frame, data)
         if frame.array is None:
@@ -158,22 +152,22 @@ class _RecordReader:
         else:
             self._add(trace_id, frame, data)
 
-    def _add_nameless(self, frame: Frame, data: bytes, *, lone: bool) -> None:
-        self.nameless_size += len(data)
-        if self.nameless_size > self.config.limits.trace_mb * 1e6:
+    def _add_without_id(self, frame: Frame, data: bytes, *, lone: bool) -> None:
+        self.without_id_size += len(data)
+        if self.without_id_size > self.config.limits.trace_mb * 1e6:
             self._reject(Rejected(Reason.TRACE_TOO_LARGE, "Spans with no trace id exceed limits.trace_mb."), frame)
         elif lone:
             self._reject(Rejected(Reason.NO_TRACE_ID, "The span has no trace id, and no wrapper gives it one."), frame)
         else:
-            self.nameless.append((frame, data))
+            self.without_id.append((frame, data))
 
     def _end_array(self) -> None:
-        """Spans with no trace id take their envelope's. Failing that, if none beside them has one, they are a trace."""
-        nameless, trace_id = self.nameless, self.array_id
-        self.nameless, self.nameless_size, self.array_id = [], 0, None
-        if nameless and not (trace_id or self.array_has_ids):
-            trace_id = content_id(sorted(content_id(json.loads(data)) for _, data in nameless))
-        for frame, data in nameless:
+        """Give spans with no trace id their envelope's. If nothing in the array has one, they form one new trace."""
+        without_id, trace_id = self.without_id, self.array_id
+        self.without_id, self.without_id_size, self.array_id = [], 0, None
+        if without_id and not (trace_id or self.array_has_ids):
+            trace_id = content_id(sorted(content_id(json.loads(data)) for _, data in without_id))
+        for frame, data in without_id:
             if trace_id:
                 self._add_checked(trace_id, frame, data)
             else:
@@ -181,17 +175,17 @@ class _RecordReader:
         self.array_has_ids = False
 
     def _add_trajectory_file(self, content: FileReader) -> None:
-        trace_id, data, absorbed = documents.read_trajectory_file(content, self.part)
+        trace_id, data, absorbed = documents.read_trajectory_file(content, self.part, self.store)
         self._add(trace_id, Frame(0, self.part.file.size, 1, data), data)
         for path, other in absorbed.items():
-            self._share(other, packed=True)[0].absorbed.append(os.fsencode(path))
+            self._fragment(other, packed=True)[0].absorbed.append(os.fsencode(path))
         if content.fault:
             raise content.fault
 
     def _reject(self, fault: Rejected, frame: Frame) -> None:
         trace_id, span_id = legible_id(frame.data, "trace_id"), legible_id(frame.data, "span_id")
         if trace_id and span_id and fault.reason is not Reason.NOT_A_SPAN:
-            self._share(trace_id, packed=True)[0].lost.append(span_id)
+            self._fragment(trace_id, packed=True)[0].lost.append(span_id)
         place = Place(self.part.file.path, frame.offset, frame.length, None if self.part.start else frame.line)
         self.ledger.reject_record(fault, place, frame.data, trace_id)
         self.held += min(len(frame.data), 1 << 16) + 300
@@ -201,28 +195,15 @@ class _RecordReader:
             raise Rejected(Reason.FILE_UNREADABLE, detail)
 
     def flush(self, *, progress: int = 0) -> Iterator[Keyed | Batch]:
-        packing = [(fragment, records) for fragment, records in self.fragments.values() if records]
-        payloads = self.spool.stash([pack(encode(records)) for _, records in packing])
-        for (fragment, _), payload in zip(packing, payloads, strict=True):
+        held = self.fragments.values()
+        carried = [(fragment, records) for fragment, records in held if records]
+        payloads = self.shuffle.stash([compress_quickly(encode(records)) for _, records in carried])
+        for (fragment, _), payload in zip(carried, payloads, strict=True):
             fragment.packed = payload
-        by_key: dict[str, list[Fragment]] = {}
-        spans = 0
-        for fragment, _ in self.fragments.values():
-            spans += len(fragment.places) // 3
-            key = (
-                _LOCAL_KEYS[crc32(fragment.trace_id.encode()) % len(_LOCAL_KEYS)]
-                if self.is_local
-                else fragment.trace_id
-            )
-            by_key.setdefault(key, []).append(fragment)
-        self.ledger.tally.count("spans_read", spans)
+        self.ledger.tally.count("spans_read", sum(fragment.count for fragment, _ in held))
+        yield from self.shuffle.pack((fragment.trace_id, fragment) for fragment, _ in held)
         self.fragments, self.held = {}, 0
-        keys = sorted(by_key)
-        yield from zip(keys, map(encode, self.spool.stash([encode(by_key[key]) for key in keys])), strict=True)
         batch = self.ledger.close()
-        payloads = self.spool.stash([fetch(block.data) for block in batch.blocks])
-        yield Batch(
-            [block._replace(data=payload) for block, payload in zip(batch.blocks, payloads, strict=True)],
-            batch.tally,
-            progress,
-        )
+        payloads = self.shuffle.stash([fetch(block.data) for block in batch.blocks])
+        blocks = [block._replace(data=payload) for block, payload in zip(batch.blocks, payloads, strict=True)]
+        yield Batch(blocks, batch.tally, progress)

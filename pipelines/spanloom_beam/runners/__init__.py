@@ -6,13 +6,17 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from spanloom_beam.config import Config
+from spanloom_beam.runners.local import LocalResources
 
 if TYPE_CHECKING:
     import apache_beam as beam
 
 
-def open_pipeline(config: Config) -> AbstractContextManager[beam.Pipeline]:
+def open_pipeline(config: Config, *, local: LocalResources | None = None) -> AbstractContextManager[beam.Pipeline]:
     """A pipeline on `config.runner`. It runs to its end when the block is left, and then has a `result`.
+
+    Args:
+        local: Worker processes and progress bars for the direct runner's steps.
 
     Raises:
         UsageError: Beam's options are wrong.
@@ -29,4 +33,4 @@ def open_pipeline(config: Config) -> AbstractContextManager[beam.Pipeline]:
         return dataflow.open_pipeline(config)
     from spanloom_beam.runners import direct
 
-    return direct.open_pipeline(config)
+    return direct.open_pipeline(config, local or LocalResources())

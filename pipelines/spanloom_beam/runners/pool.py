@@ -1,120 +1,134 @@
-"""More cores for the direct runner.
+"""Worker processes that give the direct runner more than one core.
 
-Beam's own multi-process mode listens on every interface, hangs when a worker dies, and imports Beam in each worker.
-Instead the pipeline runs in one process, and its two heavy steps hand their work to forked processes over pipes.
+Beam's own multi-process mode listens on every network interface, hangs when a worker dies, and imports Beam in each
+worker. So the pipeline runs in one process, and its heavy steps send their tasks to forked processes instead.
+
+Each worker has a connection of its own, which closes when the worker dies. `ProcessPoolExecutor` shares one pipe among
+its workers, and waits forever if one of them is killed halfway through sending a result.
 """
 
 import gc
-import math
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from pathlib import Path
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from spanloom_beam.errors import RunFailed
 
 T = TypeVar("T")
-
-_executor: ProcessPoolExecutor | None = None
-_depth = 0
-_early: deque[tuple[tuple[Any, ...], Future[list[Any]]]] = deque()
+_Task = tuple[Callable[..., Iterable[Any]], tuple[Any, ...]]
+"""A function and its arguments."""
 
 
-def available_cores() -> int:
-    """The cores this process may use, within its container's CPU quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        return min(cores, math.ceil(quota / period))
-    return cores
+class WorkerPool:
+    """Forks `size` workers. Make it before Beam is imported or a thread is started, so that the workers stay small."""
+
+    def __init__(self, size: int) -> None:
+        self.most_in_flight = 4 * size
+        self._processes: list[BaseProcess] = []
+        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        self._started_early: deque[tuple[_Task, Future[list[Any]]]] = deque()
+        # Two threads for each worker: one waits for its result, while the other gets its next task ready.
+        self._threads = ThreadPoolExecutor(2 * size)
+        for _ in range(size):
+            ours, theirs = multiprocessing.Pipe()
+            process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs,), daemon=True)
+            process.start()
+            theirs.close()
+            self._processes.append(process)
+            self._idle.put(ours)
+
+    def start_early(self, work: Callable[..., Iterable[Any]], calls: Iterable[tuple[Any, ...]]) -> None:
+        """Start the first calls now, while Beam is still being imported. `submit` must be given them in this order."""
+        for arguments in islice(calls, 8 * self.most_in_flight):
+            self._started_early.append(((work, arguments), self._threads.submit(self._call, (work, arguments))))
+
+    def submit(self, work: Callable[..., Iterable[T]], arguments: tuple[Any, ...]) -> Future[list[T]]:
+        """The future raises what `work` raised, or `RunFailed` if any worker has died."""
+        if self._started_early and self._started_early[0][0] == (work, arguments):
+            return self._started_early.popleft()[1]
+        return self._threads.submit(self._call, (work, arguments))
+
+    def _call(self, task: _Task) -> list[Any]:
+        request, deaths = pickle.dumps(task), [process.sentinel for process in self._processes]
+        connection = self._idle.get()
+        try:
+            if wait(deaths, timeout=0):
+                raise EOFError
+            connection.send_bytes(request)
+            if wait([connection, *deaths]) != [connection]:
+                raise EOFError
+            reply = connection.recv_bytes()
+        except (EOFError, OSError):
+            raise RunFailed("a worker process died, perhaps killed for lack of memory") from None
+        finally:
+            self._idle.put(connection)
+        results: list[Any] | Exception = pickle.loads(reply)
+        if isinstance(results, Exception):
+            raise results
+        return results
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.kill()
+        self._threads.shutdown(cancel_futures=True)
+        self._started_early.clear()
+        while not self._idle.empty():
+            self._idle.get().close()
 
 
-def collect_rarely() -> None:
-    """Conversion makes millions of short-lived objects and few cycles, so frequent collection is only a cost."""
-    gc.freeze()
-    gc.set_threshold(100_000, 20, 100)
+class TaskQueue(Generic[T]):
+    """Calls `work` on a pool, or in this process if there is none, and yields its results in the order of the calls."""
 
-
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    collect_rarely()
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-
-
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-@contextmanager
-def local_workers(count: int) -> Iterator[None]:
-    """Enter it before Beam is imported or a thread started: the workers are forked here, and stay small."""
-    global _executor, _depth
-    if count < 2:
-        yield
-        return
-    others = set(multiprocessing.active_children())
-    executor = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker)
-    try:
-        executor.submit(int).result()
-        _executor, _depth = executor, 4 * count
-        yield
-    finally:
-        _executor = None
-        _early.clear()
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.kill()
-        executor.shutdown(wait=False, cancel_futures=True)
-
-
-def _run(work: Callable[..., Iterable[T]], *arguments: Any) -> list[T]:
-    return list(work(*arguments))
-
-
-def start_early(work: Callable[..., Iterable[Any]], calls: Iterable[tuple[Any, ...]]) -> None:
-    """Give the workers something to do while Beam is imported. `Offload` finds these calls begun, in this order."""
-    if _executor:
-        with _alive():
-            _early.extend(((work, *call), _executor.submit(_run, work, *call)) for call in islice(calls, 8 * _depth))
-
-
-class Offload(Generic[T]):
-    """Runs `work` on the local workers if there are any, else in place. Results come back in order."""
-
-    def __init__(self, work: Callable[..., Iterable[T]]) -> None:
-        self._work = work
+    def __init__(self, pool: WorkerPool | None, work: Callable[..., Iterable[T]]) -> None:
+        self._pool, self._work = pool, work
         self._pending: deque[Future[list[T]]] = deque()
 
     def submit(self, *arguments: Any) -> Iterator[T]:
-        """Yields whatever must be taken first to keep the work in flight, and so the memory, bounded."""
-        if _executor is None:
+        """Add a call. If too many are in flight, wait for the oldest and yield its results, which bounds memory."""
+        if self._pool is None:
             yield from self._work(*arguments)
             return
-        with _alive():
-            begun = _early and _early[0][0] == (self._work, *arguments)
-            self._pending.append(_early.popleft()[1] if begun else _executor.submit(_run, self._work, *arguments))
-        yield from self.drain(keep=_depth)
+        self._pending.append(self._pool.submit(self._work, arguments))
+        yield from self.drain(keep=self._pool.most_in_flight)
 
     def drain(self, *, keep: int = 0) -> Iterator[T]:
+        """Yield results until only `keep` calls are in flight."""
         while len(self._pending) > keep:
-            with _alive():
-                results = self._pending.popleft().result()
-            yield from results
+            yield from self._pending.popleft().result()
 
 
-@contextmanager
-def _alive() -> Iterator[None]:
+def _serve(connection: Connection) -> None:
+    """A worker's whole life. The parent kills it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # Conversion makes millions of short-lived objects and few cycles, so frequent collection would only cost time.
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    while True:
+        connection.send(_run(*connection.recv()))
+
+
+def _run(work: Callable[..., Iterable[T]], arguments: tuple[Any, ...]) -> list[T] | Exception:
     try:
-        yield
-    except BrokenProcessPool:
-        raise RunFailed("a worker process died, perhaps killed for lack of memory") from None
+        return list(work(*arguments))
+    except Exception as error:  # noqa: BLE001 - The parent raises it again.
+        error.add_note("".join(["In a worker process:\n", *traceback.format_tb(error.__traceback__)]))
+        return error
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,7 +1,7 @@
-"""Keeps a trace that is too large out of the shuffle.
+"""Keeps the records of a trace that is too large out of a cluster's shuffle.
 
 A runner gathers all of a key's values on one worker, and Flink holds them in memory at once. A placeholder trace id on
-a tenth of an export would end the job there, before the trace could be rejected. So the few large parcels wait until
+a tenth of an export would end the job there, before the trace could be rejected. So the few large elements wait until
 their sizes have been summed, and those of a trace over the limit go on without their records.
 """
 
@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator
 
 import apache_beam as beam
 
-from spanloom_beam.shuffle.traces import Keyed, fragments_in, without_records
+from spanloom_beam.shuffle import ClusterShuffle, Keyed, unpack
+from spanloom_beam.shuffle.traces import Fragment
 
-_HEAVY_BYTES = 32 << 10
+_LARGE_BYTES = 32 << 10
 
 
 class TrimOversizedTraces(beam.PTransform):
@@ -19,24 +20,24 @@ class TrimOversizedTraces(beam.PTransform):
         super().__init__()
         self._most_bytes = most_bytes
 
-    def expand(self, parcels: beam.PCollection[Keyed]) -> beam.PCollection[Keyed]:
-        light, heavy = parcels | "Weigh" >> beam.Partition(_is_heavy, 2).with_output_types(Keyed)
-        hot = (
-            heavy
+    def expand(self, elements: beam.PCollection[Keyed]) -> beam.PCollection[Keyed]:
+        small, large = elements | "BySize" >> beam.Partition(_is_large, 2).with_output_types(Keyed)
+        oversized = (
+            large
             | "Size" >> beam.Map(_size)
             | "Sum" >> beam.CombinePerKey(sum)
-            | "Hot" >> beam.FlatMap(_over, self._most_bytes)
+            | "OverLimit" >> beam.FlatMap(_over, self._most_bytes)
         )
-        trimmed = heavy | "Trim" >> beam.Map(_trim, beam.pvalue.AsList(hot))
-        return (light, trimmed) | "Join" >> beam.Flatten()
+        trimmed = large | "Trim" >> beam.FlatMap(_trim, beam.pvalue.AsList(oversized))
+        return (small, trimmed) | "Join" >> beam.Flatten()
 
 
-def _is_heavy(parcel: Keyed, _: int) -> int:
-    return int(len(parcel[1]) > _HEAVY_BYTES)
+def _is_large(element: Keyed, _: int) -> int:
+    return int(len(element[1]) > _LARGE_BYTES)
 
 
-def _size(parcel: Keyed) -> tuple[str, int]:
-    return parcel[0], sum(fragment.size for fragment in fragments_in(parcel[1]))
+def _size(element: Keyed) -> tuple[str, int]:
+    return element[0], sum(fragment.size for fragment in unpack([element[1]], Fragment))
 
 
 def _over(total: tuple[str, int], most_bytes: float) -> Iterator[str]:
@@ -44,5 +45,9 @@ def _over(total: tuple[str, int], most_bytes: float) -> Iterator[str]:
         yield total[0]
 
 
-def _trim(parcel: Keyed, hot: Iterable[str]) -> Keyed:
-    return (parcel[0], without_records(parcel[1])) if parcel[0] in hot else parcel
+def _trim(element: Keyed, oversized: Iterable[str]) -> Iterator[Keyed]:
+    trace_id, value = element
+    if trace_id in oversized:
+        yield from ClusterShuffle().pack((trace_id, each.without_records()) for each in unpack([value], Fragment))
+    else:
+        yield element

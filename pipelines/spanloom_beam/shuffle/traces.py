@@ -18,13 +18,13 @@ from spanloom.formats.otel import OtelTrace
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.spans.reader import REPAIRS, read_trace
-from spanloom_beam.shuffle.scratch import ScratchRef, fetch
+from spanloom_beam.shuffle import Payload, encode, fetch, unpack
 from spanloom_beam.storage import File, Place, resolved
-from spanloom_beam.storage.compression import pack, unpack
+from spanloom_beam.storage.compression import compress_quickly, decompress
 
 
 class Fragment(msgspec.Struct, array_like=True):
-    """The records that one stretch of one file holds for a trace."""
+    """The records of one trace that one task found in one file. These are the items of the shuffle."""
 
     trace_id: str
     origin: tuple[bytes, int, int | None]
@@ -32,16 +32,24 @@ class Fragment(msgspec.Struct, array_like=True):
     places: list[int]
     """The offset, length and line of each record, one after the other. An unknown line is 0."""
     size: int = 0
-    packed: bytes | ScratchRef | None = None
+    packed: Payload | None = None
     """The records, compressed together. None when they can be read from `file` again."""
     lost: list[str] = []
     """The span ids of records that name this trace but could not be read."""
     absorbed: list[bytes] = []
-    """Files of this trace id that another document has taken in, and that are no trace of their own."""
+    """ATIF files with this trace id that another document refers to and includes, so that they are not read twice."""
 
     @property
     def file(self) -> File:
         return _file_at(*self.origin)
+
+    @property
+    def count(self) -> int:
+        return len(self.places) // 3
+
+    def without_records(self) -> Fragment:
+        """Only what is needed to reject the trace as too large."""
+        return Fragment(self.trace_id, self.origin, self.places[:3], self.size, compress_quickly(encode([])))
 
 
 @lru_cache(maxsize=64)
@@ -49,12 +57,6 @@ def _file_at(path: bytes, size: int, version: int | None) -> File:
     return File(os.fsdecode(path), size, version)
 
 
-Keyed = tuple[str, bytes]
-"""What is shuffled: a key that only the trace id decides, and the encoded blob of an encoded list of shares."""
-
-encode = msgspec.msgpack.Encoder().encode
-_decode_blob = msgspec.msgpack.Decoder(bytes | ScratchRef).decode
-_decode_shares = msgspec.msgpack.Decoder(list[Fragment]).decode
 _decode_records = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
@@ -78,14 +80,14 @@ class RawTrace(msgspec.Struct):
     """Bytes of JSON."""
 
     def places(self) -> list[Place]:
-        """Where each share starts."""
+        """Where each fragment starts."""
         return [Record(b"", fragment, 0).place for fragment in self.fragments if fragment.places]
 
     def records(self, files: OpenFiles) -> Iterator[Record]:
         for fragment in self.fragments:
             places = fragment.places
             if fragment.packed is not None:
-                datas = _decode_records(unpack(fetch(fragment.packed)))
+                datas = _decode_records(decompress(fetch(fragment.packed)))
             elif fragment.size:
                 descriptor = files.open(fragment.file)
                 datas = [os.pread(descriptor, places[at + 1], places[at]) for at in range(0, len(places), 3)]
@@ -110,9 +112,7 @@ class RawTrace(msgspec.Struct):
 
 
 class OpenFiles:
-    """Keeps input files open between the reads of one piece of work, and checks that each is as it was scanned."""
-
-    _blocks_read = 0
+    """Keeps input files open during one task, and checks that none has changed since its records were found."""
 
     def __init__(self) -> None:
         self._open: dict[str, int] = {}
@@ -128,15 +128,15 @@ class OpenFiles:
         return self._open[file.path]
 
     def read_ahead(self, traces: list[RawTrace]) -> None:
-        """If reads have been going to the disk, ask for these scattered records at once, and not one at a time."""
-        blocks, OpenFiles._blocks_read = OpenFiles._blocks_read, resource.getrusage(resource.RUSAGE_SELF).ru_inblock
-        if blocks == OpenFiles._blocks_read or not hasattr(os, "posix_fadvise"):
-            return
-        in_place = (
-            fragment for trace in traces for fragment in trace.fragments if fragment.packed is None and fragment.size
-        )
-        for fragment in in_place:
-            with suppress(Rejected):  # Reading the trace reports it.
+        """If a sample of these records is not in the page cache, ask the disk for all of them at once."""
+        in_place = [each for trace in traces for each in trace.fragments if each.packed is None and each.size]
+        blocks_read = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+        with suppress(Rejected):  # Reading the trace reports a missing file.
+            for fragment in in_place[:: len(in_place) // 16 + 1]:
+                os.pread(self.open(fragment.file), 1, fragment.places[0])
+            if blocks_read == resource.getrusage(resource.RUSAGE_SELF).ru_inblock or not hasattr(os, "posix_fadvise"):
+                return
+            for fragment in in_place:
                 descriptor = self.open(fragment.file)
                 for offset, length in zip(fragment.places[::3], fragment.places[1::3], strict=True):
                     os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
@@ -192,30 +192,17 @@ def parse_record(data: bytes, depth: int) -> Json:
     return value
 
 
-def fragments_in(parcel: bytes) -> list[Fragment]:
-    return _decode_shares(fetch(_decode_blob(parcel)))
-
-
-def without_records(parcel: bytes) -> bytes:
-    """Enough of a parcel to reject its trace as too large."""
-    nothing = pack(encode([]))
-    return encode(encode([Fragment(s.trace_id, s.origin, s.places[:3], s.size, nothing) for s in fragments_in(parcel)]))
-
-
-def assemble_traces(parcels: Iterable[bytes], *, most_bytes: float) -> Iterator[RawTrace]:
-    """The traces under one key, by id. Past `most_bytes`, only a trace's size and places are kept."""
+def assemble_traces(values: Iterable[bytes], *, most_bytes: float) -> Iterator[RawTrace]:
+    """The traces in one shuffled group, by id. Past `most_bytes`, only a trace's size and places are kept."""
     traces: dict[str, RawTrace] = {}
-    for parcel in parcels:
-        for fragment in fragments_in(parcel):
-            trace = traces.get(fragment.trace_id) or traces.setdefault(
-                fragment.trace_id, RawTrace(fragment.trace_id, [])
-            )
-            trace.size += fragment.size
-            if trace.size > most_bytes:
-                fragment = Fragment(fragment.trace_id, fragment.origin, fragment.places[:3])
-                if len(trace.fragments) >= 1000:
-                    continue
-            trace.fragments.append(fragment)
+    for fragment in unpack(values, Fragment):
+        trace = traces.get(fragment.trace_id) or traces.setdefault(fragment.trace_id, RawTrace(fragment.trace_id, []))
+        trace.size += fragment.size
+        if trace.size > most_bytes:
+            fragment = Fragment(fragment.trace_id, fragment.origin, fragment.places[:3])
+            if len(trace.fragments) >= 1000:
+                continue
+        trace.fragments.append(fragment)
     for trace_id in sorted(traces):
         trace = traces[trace_id]
         if absorbed := {os.fsdecode(path) for fragment in trace.fragments for path in fragment.absorbed}:

@@ -10,9 +10,9 @@ import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from typing import IO, NamedTuple
 
 from spanloom_beam.errors import UsageError
@@ -20,7 +20,6 @@ from spanloom_beam.storage import cloud
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]*)://")
 _EXTRAS = {"s3": ("aws", "boto3"), "gs": ("gcp", "google.cloud.storage")}
-_beam_options: tuple[str, ...] = ()
 
 
 class File(NamedTuple):
@@ -48,7 +47,7 @@ def join(folder: str, *names: str) -> str:
 
 
 def resolved(path: str) -> str:
-    """One spelling for each place."""
+    """The canonical form of a path, so that two paths to one file compare equal."""
     return path.rstrip("/") if is_url(path) else os.path.realpath(path)
 
 
@@ -77,66 +76,9 @@ def is_about(error: OSError, path: str) -> bool:
     return error.filename == path and error.errno in (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ELOOP)
 
 
-def configure(beam_options: list[str]) -> None:
-    """Set this process's endpoints and credentials for object stores."""
-    global _beam_options
-    _beam_options = tuple(beam_options)
-
-
-def _locate(url: str) -> tuple[cloud.Store, str, str]:
-    return cloud.locate(url, _beam_options)
-
-
-def _listed(prefix: str) -> Iterator[File]:
-    store, bucket, start = _locate(prefix)
-    for entry in store.list(bucket, start):
-        yield File(prefix + entry.key[len(start) :], entry.size, entry.version)
-
-
 def local_file(path: str) -> File:
     status = os.stat(path)
     return File(path, status.st_size, status.st_mtime_ns if stat.S_ISREG(status.st_mode) else None)
-
-
-def walk(folder: str) -> Iterator[File]:
-    """The files at any depth. What cannot be examined is listed too, so that reading it reports why."""
-    if is_url(folder):
-        yield from (file for file in _listed(join(folder, "")) if not file.path.endswith("/"))
-        return
-    visited = set()
-    unreadable: list[OSError] = []
-    for parent, folders, names in os.walk(folder, onerror=unreadable.append, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders.sort()
-        for name in names:
-            try:
-                file = local_file(os.path.join(parent, name))
-            except OSError:
-                file = File(os.path.join(parent, name), 0, 0)
-            if file.version is not None:
-                yield file
-    yield from (File(error.filename, 0, 0) for error in unreadable if not isinstance(error, FileNotFoundError))
-
-
-def find(path: str) -> File | None:
-    """The file at exactly this path, if there is one."""
-    if not is_url(path):
-        return local_file(path) if os.path.exists(path) and not os.path.isdir(path) else None
-    store, bucket, key = _locate(path)
-    entry = store.stat(bucket, key) if key and not key.endswith("/") else None
-    return File(path, entry.size, entry.version) if entry else None
-
-
-def open_file(path: str) -> IO[bytes]:
-    return cloud.open_object(*_locate(path)) if is_url(path) else open(path, "rb")
-
-
-def read(path: str) -> bytes:
-    with open_file(path) as stream:
-        return stream.read()
 
 
 def create(path: str) -> IO[bytes]:
@@ -148,44 +90,6 @@ def create(path: str) -> IO[bytes]:
     return open(path, "wb")
 
 
-def finish(stream: IO[bytes], path: str) -> None:
-    """Close a file made by `create`, so that it survives a power cut."""
-    with stream:
-        stream.flush()
-        if is_url(path):
-            store, bucket, key = _locate(path)
-            stream.seek(0)
-            store.put(bucket, key, stream)
-        else:
-            os.fsync(stream.fileno())
-
-
-def write(path: str, data: bytes) -> None:
-    stream = create(path)
-    stream.write(data)
-    finish(stream, path)
-
-
-def _keys(urls: list[str]) -> list[str]:
-    return [_locate(url)[2] for url in urls]
-
-
-def move(sources: list[str], targets: list[str]) -> None:
-    """Each target appears whole or not at all. An object store copies, within a bucket, and keeps the sources."""
-    if sources and is_url(sources[0]):
-        store, bucket, _ = _locate(sources[0])
-        cloud.for_each(partial(store.copy, bucket), _keys(sources), _keys(targets))
-        return
-    folders = {os.path.dirname(target) for target in targets}
-    for folder in folders:
-        os.makedirs(folder, exist_ok=True)
-    for source, target in zip(sources, targets, strict=True):
-        os.replace(source, target)
-    for folder in folders:
-        with opened_folder(folder) as descriptor:
-            os.fsync(descriptor)
-
-
 @contextmanager
 def opened_folder(folder: str) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -195,33 +99,143 @@ def opened_folder(folder: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def delete(paths: list[str]) -> None:
-    """Remove the files that exist, and any local folder that this empties."""
-    if paths and is_url(paths[0]):
-        store, bucket, _ = _locate(paths[0])
-        cloud.for_each(partial(store.delete, bucket), _keys(paths))
-        return
-    for path in paths:
-        with suppress(FileNotFoundError):
-            os.remove(path)
-    for folder in {os.path.dirname(path) for path in paths}:
-        with suppress(OSError):
-            os.rmdir(folder)
+class Storage:
+    """Reads and writes by path or URL.
 
+    Args:
+        beam_options: Endpoints and credentials for object stores, such as `--s3_endpoint_url=...`. What they leave
+            open, each client takes from the environment.
+    """
 
-def delete_folder(folder: str) -> None:
-    if is_url(folder):
-        delete([file.path for file in walk(folder)])
-        return
-    for _ in range(3):  # A worker that is being stopped may still add a file.
-        shutil.rmtree(folder, ignore_errors=True)
-        if not os.path.exists(folder):
+    def __init__(self, beam_options: Iterable[str]) -> None:
+        self._beam_options = tuple(beam_options)
+
+    def walk(self, folder: str) -> Iterator[File]:
+        """The files at any depth. What cannot be examined is listed too, so that reading it reports why."""
+        if is_url(folder):
+            yield from (file for file in self._listed(join(folder, "")) if not file.path.endswith("/"))
             return
+        visited = set()
+        unreadable: list[OSError] = []
+        for parent, folders, names in os.walk(folder, onerror=unreadable.append, followlinks=True):
+            if (real := os.path.realpath(parent)) in visited:
+                folders.clear()
+                continue
+            visited.add(real)
+            folders.sort()
+            for name in names:
+                try:
+                    file = local_file(os.path.join(parent, name))
+                except OSError:
+                    file = File(os.path.join(parent, name), 0, 0)
+                if file.version is not None:
+                    yield file
+        yield from (File(error.filename, 0, 0) for error in unreadable if not isinstance(error, FileNotFoundError))
+
+    def find(self, path: str) -> File | None:
+        """The file at exactly this path, if there is one."""
+        if not is_url(path):
+            return local_file(path) if os.path.exists(path) and not os.path.isdir(path) else None
+        client, bucket, key = self._locate(path)
+        entry = client.stat(bucket, key) if key and not key.endswith("/") else None
+        return File(path, entry.size, entry.version) if entry else None
+
+    def open_file(self, path: str) -> IO[bytes]:
+        return cloud.open_object(*self._locate(path)) if is_url(path) else open(path, "rb")
+
+    def read(self, path: str) -> bytes:
+        with self.open_file(path) as stream:
+            return stream.read()
+
+    def finish(self, stream: IO[bytes], path: str) -> None:
+        """Close a file made by `create`, so that it survives a power cut."""
+        with stream:
+            stream.flush()
+            if is_url(path):
+                client, bucket, key = self._locate(path)
+                stream.seek(0)
+                client.put(bucket, key, stream)
+            else:
+                os.fsync(stream.fileno())
+
+    def write(self, path: str, data: bytes) -> None:
+        stream = create(path)
+        stream.write(data)
+        self.finish(stream, path)
+
+    def move(self, sources: list[str], targets: list[str]) -> None:
+        """Each target appears whole or not at all. An object store copies, within a bucket, and keeps the sources."""
+        if sources and is_url(sources[0]):
+            client, bucket, _ = self._locate(sources[0])
+            cloud.for_each(partial(client.copy, bucket), self._keys(sources), self._keys(targets))
+            return
+        folders = {os.path.dirname(target) for target in targets}
+        for folder in folders:
+            os.makedirs(folder, exist_ok=True)
+        for source, target in zip(sources, targets, strict=True):
+            os.replace(source, target)
+        for folder in folders:
+            with opened_folder(folder) as descriptor:
+                os.fsync(descriptor)
+
+    def delete(self, paths: list[str]) -> None:
+        """Remove the files that exist, and any local folder that this empties."""
+        if paths and is_url(paths[0]):
+            client, bucket, _ = self._locate(paths[0])
+            cloud.for_each(partial(client.delete, bucket), self._keys(paths))
+            return
+        for path in paths:
+            with suppress(FileNotFoundError):
+                os.remove(path)
+        for folder in {os.path.dirname(path) for path in paths}:
+            with suppress(OSError):
+                os.rmdir(folder)
+
+    def delete_folder(self, folder: str) -> None:
+        if is_url(folder):
+            self.delete([file.path for file in self.walk(folder)])
+            return
+        for _ in range(3):  # A worker that is being stopped may still add a file.
+            shutil.rmtree(folder, ignore_errors=True)
+            if not os.path.exists(folder):
+                return
+
+    def folders_in(self, folder: str, prefix: str) -> list[str]:
+        """The folders directly in `folder` whose names start with `prefix`."""
+        if is_url(folder):
+            start = join(folder, prefix)
+            return sorted({start + file.path[len(start) :].partition("/")[0] for file in self._listed(start)})
+        return sorted(join(folder, name) for name in os.listdir(folder) if name.startswith(prefix))
+
+    def _keys(self, urls: list[str]) -> list[str]:
+        return [self._locate(url)[2] for url in urls]
+
+    def _locate(self, url: str) -> tuple[cloud.Client, str, str]:
+        """The client, bucket and key."""
+        scheme, _, rest = url.partition("://")
+        bucket, _, key = rest.partition("/")
+        return _connect(scheme, self._beam_options, os.getpid()), bucket, key
+
+    def _listed(self, prefix: str) -> Iterator[File]:
+        client, bucket, start = self._locate(prefix)
+        for entry in client.list(bucket, start):
+            yield File(prefix + entry.key[len(start) :], entry.size, entry.version)
 
 
-def folders_in(folder: str, prefix: str) -> list[str]:
-    """The folders directly in `folder` whose names start with `prefix`."""
-    if is_url(folder):
-        start = join(folder, prefix)
-        return sorted({start + file.path[len(start) :].partition("/")[0] for file in _listed(start)})
-    return sorted(join(folder, name) for name in os.listdir(folder) if name.startswith(prefix))
+FROM_ENVIRONMENT = Storage(())
+"""For the commands that take no Beam options."""
+
+
+@cache
+def _connect(scheme: str, beam_options: tuple[str, ...], _process: int) -> cloud.Client:
+    """One client for each process, as a forked worker must not share its parent's connections."""
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    options = PipelineOptions(list(beam_options))
+    if scheme == "s3":  # Each client needs an extra that may not be installed.
+        from spanloom_beam.storage.cloud.s3 import S3Client
+
+        return S3Client(options)
+    from spanloom_beam.storage.cloud.gs import GcsClient
+
+    return GcsClient(options)

@@ -17,13 +17,14 @@ SUFFIXES: dict[Compression | None, str] = {None: "", "gzip": ".gz", "zstd": ".zs
 DAMAGE = (gzip.BadGzipFile, zlib.error, zstd.ZstdError)
 """What reading a corrupt archive raises. A cut one raises `EOFError`."""
 
-unpack = zstd.decompress
 
-
-def pack(data: bytes) -> bytes:
-    """For the shuffle and for scratch files: quick, with a window long enough to reach the span before."""
+def compress_quickly(data: bytes) -> bytes:
+    """zstd for the shuffle. The window is long because each span repeats the history of the span before it."""
     options = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.window_log: 22}
     return zstd.compress(data, options=cast(dict[int, int], options))
+
+
+decompress = zstd.decompress
 
 
 def compress(data: bytes, compression: Compression | None) -> bytes:

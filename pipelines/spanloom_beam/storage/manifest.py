@@ -8,6 +8,7 @@ from spanloom import jsonio
 from spanloom.jsonio import Json
 from spanloom_beam import storage
 from spanloom_beam.config import Format
+from spanloom_beam.storage import Storage
 
 NAME = "manifest.json"
 FORMAT_VERSION = 1
@@ -29,17 +30,17 @@ def is_own_file(path: object) -> bool:
     return folder in FOLDERS and name not in ("", ".", "..") and "/" not in name
 
 
-def read_manifest(folder: str) -> Json | None:
+def read_manifest(folder: str, store: Storage) -> Json | None:
     """A finished run's manifest; None if there is no such file.
 
     Raises:
         ValueError: The file is there, and is not the manifest of a run.
     """
     path = storage.join(folder, NAME)
-    if storage.find(path) is None:
+    if store.find(path) is None:
         return None
     try:
-        manifest = jsonio.decode(storage.read(path))
+        manifest = jsonio.decode(store.read(path))
         if "counts" in manifest and all(is_own_file(entry["path"]) for entry in manifest["files"]):
             if manifest["format_version"] > FORMAT_VERSION:
                 raise ValueError(f"{path} was written by a newer spanloom")

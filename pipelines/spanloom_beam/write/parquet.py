@@ -8,6 +8,7 @@ import pyarrow.parquet
 
 from spanloom.rows.tables import TABLES, Column
 from spanloom_beam.config import Compression
+from spanloom_beam.storage import Storage
 from spanloom_beam.write.shards import OpenShard, Shard
 
 _ROW_GROUP_BYTES = 16 << 20
@@ -27,8 +28,10 @@ def arrow_schema(table: str) -> pyarrow.Schema:
 class ParquetShard(OpenShard):
     """Holds at most one row group in memory."""
 
-    def __init__(self, root: str, path: str, table: str, compression: Compression | None, most: float) -> None:
-        super().__init__(root, path)
+    def __init__(
+        self, store: Storage, root: str, path: str, table: str, compression: Compression | None, most: float
+    ) -> None:
+        super().__init__(store, root, path)
         self._schema, self._encoded = arrow_schema(table), _Drain()
         self._writer = pyarrow.parquet.ParquetWriter(self._encoded, self._schema, compression=compression or "snappy")
         self._held: list[pyarrow.Table] = []

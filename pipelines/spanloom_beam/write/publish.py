@@ -1,4 +1,4 @@
-"""A run's hold on its output folder, from the first scratch file to the manifest that commits it.
+"""Locking an output folder, and publishing a run in it all at once or not at all.
 
 Everything is made under a work folder. To publish, the run notes in a journal there which files it is about to add
 and which it replaces, moves its own into place, and writes the manifest. Then, or when the next run finds the work
@@ -28,7 +28,7 @@ from spanloom_beam import storage
 from spanloom_beam.config import Config
 from spanloom_beam.errors import RunFailed, UsageError
 from spanloom_beam.read.listing import dated
-from spanloom_beam.storage import manifest
+from spanloom_beam.storage import Storage, manifest
 from spanloom_beam.write.gates import failed_gates
 
 RESULT = "result.json"
@@ -58,7 +58,7 @@ class Run:
         self.detached = False
         """Set it when this process will not see the job end. `WriteRows` then publishes, and the work folder stays."""
         self._held = ExitStack()
-        storage.configure(config.beam_options)
+        self.store = Storage(config.beam_options)
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_held": ExitStack()}
@@ -69,7 +69,7 @@ class Run:
                 self._lock(held)
             self._earlier = self._read_manifest()
             if not storage.is_url(self.out):
-                _sweep(self.out)
+                self._sweep()
             if self._earlier and not self.config.overwrite:
                 raise UsageError(f"{self.out} holds a finished run; pass --overwrite to replace it")
             if not storage.is_url(self.out):
@@ -77,9 +77,9 @@ class Run:
                 # A cluster's workers may run as another user.
                 os.mkdir(self.work, 0o700 if self.config.runner == "direct" else 0o777)
             held.push(self._clean_up)
-            storage.write(storage.join(self.work, _LEASE), b"")
+            self.store.write(storage.join(self.work, _LEASE), b"")
             if storage.is_url(self.out):  # After the lease, so that of two runs that start together one sees the other.
-                _sweep(self.out, but=self.work)
+                self._sweep(but=self.work)
             if self.config.runner == "direct":
                 self.scratch = self._local_scratch(held) if storage.is_url(self.out) else self.work
             self._held = held.pop_all()
@@ -104,13 +104,13 @@ class Run:
 
     def _local_scratch(self, held: ExitStack) -> str:
         prefix = f"spanloom-{make_id(os.getuid(), self.out, length=12)}-"
-        for stale in storage.folders_in(tempfile.gettempdir(), prefix):
-            storage.delete_folder(stale)
+        for stale in self.store.folders_in(tempfile.gettempdir(), prefix):
+            self.store.delete_folder(stale)
         return held.enter_context(tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True))
 
     def _read_manifest(self) -> Json | None:
         try:
-            return manifest.read_manifest(self.out)
+            return manifest.read_manifest(self.out, self.store)
         except ValueError as error:
             raise UsageError(f"{error}; choose another folder") from None
 
@@ -118,7 +118,7 @@ class Run:
         if self.detached and not failure:
             return
         try:
-            _clear(self.out, self.work)
+            self._clear(self.work)
         except OSError as error:  # It must hide neither the run's own failure, nor that the run was published.
             logger.warning("the work folder is left for the next run to clear", cause=str(error))
 
@@ -128,16 +128,15 @@ class Run:
         Raises:
             RunFailed: A gate failed, which only the job's state can tell anyone.
         """
-        storage.configure(self.config.beam_options)
         document = self._read_manifest()
         if not document or document == self._earlier or document["files"] != self._result()["files"]:
             document = self.publish()
-        _clear(self.out, self.work)
+        self._clear(self.work)
         if failed := [gate["gate"] for gate in document["failed_gates"]]:
             raise RunFailed(f"published, but a gate failed: {', '.join(failed)}")
 
     def _result(self) -> Json:
-        return dict(jsonio.decode(storage.read(storage.join(self.work, RESULT))))
+        return dict(jsonio.decode(self.store.read(storage.join(self.work, RESULT))))
 
     def publish(self) -> Json:
         """Commit what `WriteRows` wrote, and return the manifest."""
@@ -157,19 +156,41 @@ class Run:
         document["failed_gates"] = failed_gates(document, self.config.gates)
         added = manifest.listed_files(document)
         staged = storage.join(self.work, manifest.NAME)
-        storage.write(staged, orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
-        storage.write(storage.join(self.work, _JOURNAL), jsonio.dumps(added + manifest.listed_files(self._earlier)))
-        storage.move(
+        self.store.write(staged, orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+        self.store.write(storage.join(self.work, _JOURNAL), jsonio.dumps(added + manifest.listed_files(self._earlier)))
+        self.store.move(
             [storage.join(self.work, path) for path in added], [storage.join(self.out, path) for path in added]
         )
         self._check_lease()
-        storage.move([staged], [storage.join(self.out, manifest.NAME)])
+        self.store.move([staged], [storage.join(self.out, manifest.NAME)])
         return document
 
     def _check_lease(self) -> None:
         """Object stores have no lock. There a later run takes the folder over, and the earlier one finds out here."""
-        if storage.find(storage.join(self.work, _LEASE)) is None or self._read_manifest() != self._earlier:
+        if self.store.find(storage.join(self.work, _LEASE)) is None or self._read_manifest() != self._earlier:
             raise RunFailed(f"another run has taken over {self.out}")
+
+    def _sweep(self, *, but: str = "") -> None:
+        for work in self.store.folders_in(self.out, manifest.WORK_PREFIX):
+            if work != but and manifest.WORK_FOLDER.fullmatch(work.rpartition("/")[2]):
+                self._clear(work)
+
+    def _clear(self, work: str) -> None:
+        # Without these, a run that is still alive can no longer commit, so the manifest that is read next is final.
+        for name in (_LEASE, manifest.NAME):
+            if self.store.find(path := storage.join(work, name)):
+                self.store.delete([path])
+        journal = storage.join(work, _JOURNAL)
+        if self.store.find(journal):
+            try:
+                touched = jsonio.decode(self.store.read(journal))
+            except jsonio.DECODE_ERRORS:  # The run stopped while writing it, before any file was moved.
+                touched = []
+            kept = set(manifest.listed_files(manifest.read_manifest(self.out, self.store)))
+            self.store.delete(
+                [storage.join(self.out, path) for path in touched if path not in kept and manifest.is_own_file(path)]
+            )
+        self.store.delete_folder(work)
 
 
 def _remove_if_empty(folder: str) -> None:
@@ -183,25 +204,3 @@ def _warn_of_strays(out: str, earlier: Json | None) -> None:
     paths = (path for folder in manifest.FOLDERS for path in glob(f"{folder}/*", root_dir=out))
     if strays := [path for path in paths if path not in listed and manifest.FILE_NAME.search(path)]:
         logger.warning("the output folder holds shards that no manifest lists, and they will stay", files=len(strays))
-
-
-def _sweep(out: str, *, but: str = "") -> None:
-    for work in storage.folders_in(out, manifest.WORK_PREFIX):
-        if work != but and manifest.WORK_FOLDER.fullmatch(work.rpartition("/")[2]):
-            _clear(out, work)
-
-
-def _clear(out: str, work: str) -> None:
-    # Without these, a run that is still alive can no longer commit, so the manifest that is read next is final.
-    for name in (_LEASE, manifest.NAME):
-        if storage.find(path := storage.join(work, name)):
-            storage.delete([path])
-    journal = storage.join(work, _JOURNAL)
-    if storage.find(journal):
-        try:
-            touched = jsonio.decode(storage.read(journal))
-        except jsonio.DECODE_ERRORS:  # The run stopped while writing it, before any file was moved.
-            touched = []
-        kept = set(manifest.listed_files(manifest.read_manifest(out)))
-        storage.delete([storage.join(out, path) for path in touched if path not in kept and manifest.is_own_file(path)])
-    storage.delete_folder(work)

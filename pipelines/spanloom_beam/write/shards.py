@@ -8,7 +8,8 @@ from typing import NamedTuple
 from spanloom_beam import storage
 from spanloom_beam.batches import Block, is_jsonl
 from spanloom_beam.config import Config
-from spanloom_beam.shuffle.scratch import fetch
+from spanloom_beam.shuffle import fetch
+from spanloom_beam.storage import Storage
 from spanloom_beam.storage.compression import SUFFIXES
 from spanloom_beam.storage.manifest import INDEXES
 
@@ -23,8 +24,8 @@ class Shard(NamedTuple):
 
 
 class OpenShard:
-    def __init__(self, folder: str, path: str) -> None:
-        self.path, self.location = path, storage.join(folder, path)
+    def __init__(self, store: Storage, folder: str, path: str) -> None:
+        self.store, self.path, self.location = store, path, storage.join(folder, path)
         self.stream, self.digest = storage.create(self.location), sha256()
         self.rows = self.size = 0
 
@@ -34,7 +35,7 @@ class OpenShard:
         self.rows, self.size = self.rows + rows, self.size + len(data)
 
     def close(self) -> Shard:
-        storage.finish(self.stream, self.location)
+        self.store.finish(self.stream, self.location)
         return Shard(self.path, self.rows, self.size, self.digest.hexdigest())
 
 
@@ -43,6 +44,7 @@ class ShardWriter:
 
     def __init__(self, folder: str, config: Config) -> None:
         self._folder, self._most, self._compression = folder, config.shard_mb * 1e6, config.compress
+        self._store = Storage(config.beam_options)
         self._token = secrets.token_hex(6)
         self._open: dict[str, OpenShard] = {}
         self._started: dict[str, int] = {}
@@ -53,7 +55,7 @@ class ShardWriter:
         if name == "atif-files":
             from spanloom_beam.write.loose_files import write_files
 
-            yield from write_files(self._folder, name, data)
+            yield from write_files(self._store, self._folder, name, data)
             return
         parts = {name: data} if block.index_data is None else {name: data, INDEXES[name]: block.index_data}
         if name in self._open and self._open[name].size + len(data) > self._most:
@@ -67,11 +69,11 @@ class ShardWriter:
         number = self._started[name] = self._started.get(name, -1) + 1
         stem = f"{number:05}-{self._token}"
         if is_jsonl(name):
-            return OpenShard(self._folder, f"{name}/part-{stem}.jsonl{SUFFIXES[self._compression]}")
+            return OpenShard(self._store, self._folder, f"{name}/part-{stem}.jsonl{SUFFIXES[self._compression]}")
         from spanloom_beam.write.parquet import ParquetShard
 
         table = name.partition("/")[2]
-        return ParquetShard(self._folder, f"{name}-{stem}.parquet", table, self._compression, self._most)
+        return ParquetShard(self._store, self._folder, f"{name}-{stem}.parquet", table, self._compression, self._most)
 
     def close(self) -> list[Shard]:
         return [self._open.pop(name).close() for name in list(self._open)]

@@ -66,14 +66,14 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    from spanloom_beam import storage
     from spanloom_beam.config import load_config
     from spanloom_beam.inspect.runs import rejected_trace_ids
+    from spanloom_beam.storage import Storage
 
     flags = {name: value for name, value in vars(arguments).items() if value not in (None, [])}
     if folder := flags.get("rejected_in"):
-        storage.configure(load_config(arguments.config, {"beam_options": arguments.beam_options}).beam_options)
-        flags["trace_ids"] = flags.get("trace_ids", []) + rejected_trace_ids(folder)
+        store = Storage(load_config(arguments.config, {"beam_options": arguments.beam_options}).beam_options)
+        flags["trace_ids"] = flags.get("trace_ids", []) + rejected_trace_ids(folder, store)
     flags["filter"] = {name: flags.pop(name) for name in _FILTERS if name in flags}
     if "with_tags" in flags:
         flags["filter"]["tags"] = flags.pop("with_tags")

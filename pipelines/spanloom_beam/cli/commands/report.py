@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise UsageError(f"{path} is part of the run in {digest.folder}; choose another --out")
     page = render(*digests).encode()
     try:
-        storage.write(target, page)
+        storage.FROM_ENVIRONMENT.write(target, page)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror or error}; name another file with --out") from None
     print(plain(path))

@@ -4,15 +4,15 @@ import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 
-from spanloom_beam import storage
 from spanloom_beam.batches import Batch
 from spanloom_beam.config import Config
 from spanloom_beam.inspect.runs import Rejection, read_rejection
 from spanloom_beam.read.file_reader import FileReader
-from spanloom_beam.read.listing import FileRange, plan_reads
+from spanloom_beam.read.ranges import FileRange, plan_reads
 from spanloom_beam.read.records import key_records
-from spanloom_beam.shuffle.scratch import fetch
+from spanloom_beam.shuffle import ClusterShuffle, fetch
 from spanloom_beam.shuffle.traces import RawTrace, assemble_traces
+from spanloom_beam.storage import Storage
 from spanloom_beam.storage.manifest import REJECTED
 
 _STRETCH = 4 << 20
@@ -40,7 +40,7 @@ def _may_hold(part: FileRange, trace_id: str, config: Config) -> bool:
     spellings, any_case = _spellings(trace_id), bool(_HEX.fullmatch(trace_id))
     ahead, tail = part.size, b""
     try:
-        with storage.open_file(part.file.path) as stream:
+        with Storage(config.beam_options).open_file(part.file.path) as stream:
             content = FileReader(stream, part, config.limits)
             while chunk := content.read():
                 following = _RECORD.search(chunk, max(ahead, 0)) if part.stop else None
@@ -60,7 +60,7 @@ def find_trace(trace_id: str, files: Iterable[FileRange], config: Config) -> tup
     rejections: list[Rejection] = []
 
     def parcels(parts: list[FileRange]) -> Iterator[bytes]:
-        for found in key_records(parts, config, None):
+        for found in key_records(parts, config, ClusterShuffle()):
             if isinstance(found, Batch):
                 faults = map(read_rejection, lines_of(found, REJECTED))
                 rejections.extend(fault for fault in faults if fault.trace_id == trace_id or fault.is_of_file)
@@ -70,7 +70,7 @@ def find_trace(trace_id: str, files: Iterable[FileRange], config: Config) -> tup
     def read(parts: list[FileRange]) -> RawTrace | None:
         return next(assemble_traces(parcels(parts), most_bytes=config.limits.trace_mb * 1e6), None)
 
-    parts = [part for task in plan_reads(files, task_bytes=_STRETCH) for part in task]
+    parts = [part for task in plan_reads(files, Storage(config.beam_options), task_bytes=_STRETCH) for part in task]
     if config.source != "spans" or not _NEVER_ESCAPED.fullmatch(trace_id):
         return read(parts), rejections
     likely = {part: _may_hold(part, trace_id, config) for part in parts}

@@ -25,7 +25,8 @@ from spanloom_beam.errors import UsageError
 from spanloom_beam.inspect import runs
 from spanloom_beam.inspect.runs import FACT_READERS, Exclusion, Rejection, RowFacts
 from spanloom_beam.inspect.showing.search import find_trace, lines_of
-from spanloom_beam.read.listing import FileRange, dated, match_inputs
+from spanloom_beam.read.listing import dated, match_inputs
+from spanloom_beam.read.ranges import FileRange
 from spanloom_beam.storage import manifest
 from spanloom_beam.write.loose_files import file_name
 

@@ -33,7 +33,7 @@ def _translated(bucket: str, key: str) -> Iterator[None]:
         raise OSError(f"{url}: {error}") from None
 
 
-class Store:
+class GcsClient:
     """Each request is safe to repeat, so each is retried, which by default the client does only for reads."""
 
     def __init__(self, options: Any) -> None:

@@ -45,7 +45,7 @@ def _entry(key: str, size: int, etag: str) -> Entry:
     return Entry(key, size, crc32(etag.strip('"').encode()))
 
 
-class Store:
+class S3Client:
     def __init__(self, options: Any) -> None:
         try:
             self._client = Client(options).client

@@ -1,0 +1,52 @@
+"""What the steps of a run on this machine share: worker processes and progress bars. Importing it loads no Beam."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from spanloom_beam.config import Config
+from spanloom_beam.monitoring.progress import ProgressBars, progress_bars
+from spanloom_beam.read.ranges import FileRange, json_bytes
+from spanloom_beam.runners.pool import WorkerPool
+
+_BYTES_PER_WORKER = 16 << 20
+
+
+@dataclass
+class LocalResources:
+    """On a cluster, and in a pipeline that a user made, the steps get an empty one."""
+
+    pool: WorkerPool | None = None
+    bars: ProgressBars | None = None
+
+
+@contextmanager
+def local_resources(config: Config, files: list[FileRange]) -> Iterator[LocalResources]:
+    """Enter it before Beam is imported, as the workers are forked here."""
+    local = LocalResources()
+    with ExitStack() as held:
+        if config.runner == "direct":
+            if (workers := worker_count(config, files) or 1) > 1:
+                local.pool = held.enter_context(closing(WorkerPool(workers)))
+            local.bars = held.enter_context(progress_bars(sum(part.size for part in files)))
+        del files  # The list can be long, and this frame lives as long as the run.
+        yield local
+
+
+def worker_count(config: Config, files: list[FileRange]) -> int | None:
+    """None leaves the number to a cluster's runner."""
+    if config.workers or config.runner != "direct":
+        return config.workers
+    return max(min(_available_cores(), sum(map(json_bytes, files)) // _BYTES_PER_WORKER), 1)
+
+
+def _available_cores() -> int:
+    """The cores this process may use, within its container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores
