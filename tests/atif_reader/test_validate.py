@@ -1,12 +1,12 @@
-import argparse
 import gzip
 
 import pytest
 
 from spanloom import check_atif
-from spanloom_beam.cli.commands import validate
+from spanloom_beam.cli import main
 from spanloom_beam.terminal import plain
 from tests.atif_reader.documents import AUDIO, call, delegating, document, encoded, observed, rich, step
+from tests.job import dumps
 
 ONE_REFERENCE = step(observation=observed({"subagent_trajectory_ref": {"session_id": "s"}}))
 REF = "steps[0].observation.results[0].subagent_trajectory_ref"
@@ -52,9 +52,7 @@ def test_a_cut_is_one_fault():
 
 
 def run(capsys, *paths):
-    parser = argparse.ArgumentParser()
-    validate.add_arguments(parser)
-    status = validate.run(parser.parse_args(map(str, paths)))
+    status = main(["validate", *map(str, paths)])
     out, err = capsys.readouterr()
     return status, (out + err).splitlines()
 
@@ -68,13 +66,13 @@ def test_a_folder_is_searched_for_documents_and_lines_of_them(tmp_path, capsys):
 
     bad = document(step(tool_calls=[call(arguments=[])]))
     (tmp_path / "part.jsonl").write_bytes(b"\n".join([encoded(rich()), b"", encoded(bad)]))
-    (tmp_path / "part.jsonl.zst").write_text("not zstd")
+    (tmp_path / "part.jsonl.zst").write_bytes(b"\x28\xb5\x2f\xfd")
     (tmp_path / "trajectory.json").touch()
     assert run(capsys, tmp_path) == (
         1,
         [
             f"{tmp_path}/part.jsonl:3: steps[0].tool_calls[0].arguments: should be an object",
-            f"{tmp_path}/part.jsonl.zst: cannot be read: ZstdError",
+            f"{tmp_path}/part.jsonl.zst: The archive is cut short. What precedes the cut was read.",
             f"{tmp_path}/trajectory.json: not a JSON object",
             "4 valid, 3 invalid",
         ],
@@ -82,8 +80,33 @@ def test_a_folder_is_searched_for_documents_and_lines_of_them(tmp_path, capsys):
 
 
 def test_nothing_to_check_is_a_wrong_call(tmp_path, capsys):
-    assert run(capsys, tmp_path) == (2, [f"spanloom validate: no ATIF document found in {tmp_path}"])
-    assert run(capsys, tmp_path / "x") == (2, [f"spanloom validate: {tmp_path}/x: no such file or folder"])
+    (tmp_path / "notes.json").write_text("{}")
+    assert run(capsys, tmp_path) == (2, [f"spanloom: no ATIF document found in {tmp_path}"])
+    assert run(capsys, tmp_path / "x") == (2, [f"spanloom: no input matches {tmp_path}/x"])
+
+
+ONE, TWO = (encoded(document(step("user"), step(), session_id=name)) for name in "ab")
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "count"),
+    [
+        ("array.json", b"[%s,\n%s]" % (ONE, TWO), 2),
+        ("lines.json", ONE + b"\n" + TWO, 2),
+        ("marked.jsonl", b"\xef\xbb\xbf" + ONE + b"\r\n" + TWO, 2),
+        ("marked.json", b"\xef\xbb\xbf" + ONE, 1),
+        ("lines.gzip", gzip.compress(ONE + b"\n" + TWO), 2),
+        ("compressed.json", gzip.compress(ONE), 1),
+        ("plain.json.gz", ONE, 1),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_convert_reads_is_valid(tmp_path, capsys, name, data, count):
+    path = dumps.write(tmp_path / "in" / name, data)
+    manifest = dumps.convert(path, tmp_path / "out", **{"from": "atif", "to": ["atif-files"]})
+    assert manifest["counts"]["traces_converted"] == count
+    for given in (path, tmp_path / "out"):
+        assert run(capsys, given) == (0, [f"{count} valid, 0 invalid"])
 
 
 def test_names_cannot_drive_the_terminal(tmp_path, capsys):

@@ -1,5 +1,6 @@
 """The command as cron and a terminal see it: exit codes, logs, signals, workers and sockets."""
 
+import argparse
 import fcntl
 import json
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from spanloom_beam.cli import COMMANDS
 from tests.job import dumps
 from tests.job.dumps import command, conversations, jsonl, said, spanloom, trace, traces, write
 
@@ -26,6 +28,14 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(arguments, capture_output=True, text=True, check=True)
     assert "--overwrite" in result.stdout
     assert not any(name in result.stderr for name in ("apache_beam", "pydantic"))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_has_help(name):
+    parser = argparse.ArgumentParser()
+    COMMANDS[name].add_arguments(parser)
+    assert [action.dest for action in parser._actions if len((action.help or "").split()) < 3] == []
+    assert parser.format_help()
 
 
 def test_a_night_its_summary_its_logs_and_its_replay(tmp_path):
@@ -108,6 +118,31 @@ def test_a_dead_worker_fails_the_job(stalled, tmp_path):
     os.kill(stalled.workers[0], signal.SIGKILL)
     assert stalled.wait(60) == 1
     assert "a worker process died" in stalled.stderr.read() and not (tmp_path / "out").exists()
+
+
+KILLED_WHILE_SENDING = """
+import multiprocessing, os, signal
+from multiprocessing.connection import Connection
+from spanloom_beam.cli import run
+
+def send_half(self, data, send=Connection._send):
+    if multiprocessing.parent_process() and len(data) > %d:
+        send(self, bytes(data)[: len(data) // 2])
+        os.kill(os.getpid(), signal.SIGKILL)
+    send(self, data)
+
+Connection._send = send_half
+run()
+"""
+
+
+@pytest.mark.parametrize("larger_than", [200, 50_000], ids=["reading", "converting"])
+def test_a_worker_killed_while_it_sends_a_result_fails_the_job(tmp_path, larger_than):
+    source = write(tmp_path / "a.jsonl", traces(200))
+    arguments = ["-c", KILLED_WHILE_SENDING % larger_than, "convert", source, "--out", tmp_path / "out", "--workers=2"]
+    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False, timeout=60)
+    assert result.returncode == 1
+    assert "a worker process died" in result.stderr and not (tmp_path / "out").exists()
 
 
 @on_linux

@@ -1,32 +1,38 @@
-"""The `spanloom` command. It imports only what the chosen subcommand needs, and `--help` needs nothing."""
+"""The `spanloom` command. A subcommand imports what it needs when it runs, so `--help` is quick."""
 
 import argparse
 import os
 import sys
-from importlib import import_module
 from typing import NoReturn
 
+from spanloom_beam.cli.commands import calibrate, convert, report, schema, show, validate
 from spanloom_beam.errors import UsageError
 from spanloom_beam.terminal import plain
 
-COMMANDS = ("convert", "show", "report", "calibrate", "validate", "schema")
+COMMANDS = {
+    "convert": convert,
+    "show": show,
+    "report": report,
+    "calibrate": calibrate,
+    "validate": validate,
+    "schema": schema,
+}
 
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="spanloom", description="Turn LLM-agent traces into datasets.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name in COMMANDS:
-        command = import_module(f"spanloom_beam.cli.commands.{name}")
+    for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         subparser.set_defaults(run=command.run)
         command.add_arguments(subparser)
-    split = argv.index("--") if "--" in argv and argv[0] == "convert" else len(argv)
-    if argv and argv[0] in COMMANDS and "--" not in argv[:split]:  # Inputs may stand on both sides of a flag.
-        arguments = subparsers.choices[argv[0]].parse_intermixed_args(argv[1:split])
+    dashes = argv.index("--") if "--" in argv and argv[0] == "convert" else len(argv)
+    if argv and argv[0] in COMMANDS and "--" not in argv[:dashes]:  # Inputs may stand on both sides of a flag.
+        arguments = subparsers.choices[argv[0]].parse_intermixed_args(argv[1:dashes])
     else:
-        arguments = parser.parse_args(argv[:split])
-    arguments.beam_options = argv[split + 1 :]
+        arguments = parser.parse_args(argv[:dashes])
+    arguments.beam_options = argv[dashes + 1 :]
     try:
         return int(arguments.run(arguments))
     except UsageError as error:

@@ -79,11 +79,7 @@ def trace_id_of(document: Json) -> str:
 
 def read_trajectory_file(content: FileReader, part: FileRange, store: Storage) -> tuple[str, bytes, dict[str, str]]:
     """A file with the files that it names folded in: its trace id, the document, and those files with their ids."""
-    chunks, size = [], 0
-    while size <= MAX_SIZE and (chunk := content.read()):
-        chunks.append(chunk)
-        size += len(chunk)
-    loaded = {part.file.path: b"".join(chunks)}
+    loaded = {part.file.path: content.read_all(MAX_SIZE)}
 
     def load(path: str) -> bytes:
         if path not in loaded:

@@ -64,6 +64,14 @@ class FileReader:
         self._started = True
         return self.start
 
+    def read_all(self, limit: int) -> bytes:
+        """Stops soon after `limit` bytes, so a longer result means that the file is too large."""
+        chunks, size = [], 0
+        while size <= limit and (chunk := self.read()):
+            chunks.append(chunk)
+            size += len(chunk)
+        return b"".join(chunks)
+
     def starts_like_json(self) -> bool:
         return self.start.lstrip(_BLANK)[:1] in (b"{", b"[") and self.start.lstrip(_BLANK + b"[")[:1] in (b"{", b"")
 

@@ -77,8 +77,8 @@ def _is_output(path: str, runs: set[str]) -> bool:
     return run in runs and kind in manifest.FOLDERS and bool(manifest.FILE_NAME.search(path))
 
 
-def _expand(store: Storage, path: str, source: str) -> list[FileRange]:
-    """The files for one input. It is tried as a literal path before as a glob, so that brackets need no escaping."""
+def files_of(store: Storage, path: str, source: str) -> list[FileRange]:
+    """The files for one input, which is tried as a plain path first, so that brackets in a name need no escaping."""
     if file := store.find(path):
         return [FileRange(file, os.path.dirname(path), named=True)]
     magic = _MAGIC.search(path)
@@ -89,7 +89,7 @@ def _expand(store: Storage, path: str, source: str) -> list[FileRange]:
         return _files_under(store, base, source, path[len(base) + 1 :].rstrip("/"))
     paths = [each for each in sorted(glob(path, recursive=True)) if not manifest.WORK_FOLDER.search(each)]
     base = os.path.dirname(path[: magic.start()])
-    found = [part for each in paths if os.path.exists(each) for part in _expand(store, each, source)]
+    found = [part for each in paths if os.path.exists(each) for part in files_of(store, each, source)]
     found += [
         FileRange(File(each, 0, 0), base, named=False) for each in paths if not os.path.exists(each)
     ]  # Broken links.
@@ -116,7 +116,7 @@ def match_inputs(config: Config) -> tuple[list[FileRange], list[str]]:
     for pattern in config.inputs:
         path = dated(pattern, config.date)
         storage.check_supported(path)
-        parts = {storage.resolved(part.file.path): part for part in _expand(store, path, config.source)}
+        parts = {storage.resolved(part.file.path): part for part in files_of(store, path, config.source)}
         parts = {place: part for place, part in parts.items() if not (out and _is_output(place, {out}))}
         if not parts:
             if not any(match[1] for match in _DATE.finditer(pattern)):

@@ -26,9 +26,9 @@ from spanloom_beam.runners.remote import cause_of, new_pipeline, shipping_packag
 
 _DEFAULTS = (
     "--flink_version=1.20",
-    # Each bundle ends its shards, and where Flink runs batch jobs as streams it would end one every ten seconds.
+    # When Flink runs a batch job as a stream, it ends a bundle every ten seconds, and each bundle makes its own shards.
     "--max_bundle_time_mills=3600000",
-    # There its serializer also reaches into classes that Java 17 has closed.
+    # In that mode its serializer also needs access to classes that Java 17 closes by default.
     *(f"--job_server_jvm_properties=--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "util")),
 )
 

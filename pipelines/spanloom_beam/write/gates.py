@@ -1,4 +1,4 @@
-"""Whether a published run is good enough to leave unread."""
+"""Gates: limits on damage and loss. A run that exceeds one is still published, but exits with 3."""
 
 from spanloom.errors import Reason
 from spanloom.jsonio import Json

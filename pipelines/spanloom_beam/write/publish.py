@@ -123,10 +123,10 @@ class Run:
             logger.warning("the work folder is left for the next run to clear", cause=str(error))
 
     def publish_from_worker(self) -> None:
-        """End a detached run. The step that calls this may run twice.
+        """Publish a detached run. The step that calls this may run twice.
 
         Raises:
-            RunFailed: A gate failed, which only the job's state can tell anyone.
+            RunFailed: A gate failed. With no command waiting, failing the job is the only way to say so.
         """
         document = self._read_manifest()
         if not document or document == self._earlier or document["files"] != self._result()["files"]:
@@ -166,7 +166,7 @@ class Run:
         return document
 
     def _check_lease(self) -> None:
-        """Object stores have no lock. There a later run takes the folder over, and the earlier one finds out here."""
+        """In an object store, a later run takes the folder over by deleting this run's lease file."""
         if self.store.find(storage.join(self.work, _LEASE)) is None or self._read_manifest() != self._earlier:
             raise RunFailed(f"another run has taken over {self.out}")
 
@@ -176,7 +176,8 @@ class Run:
                 self._clear(work)
 
     def _clear(self, work: str) -> None:
-        # Without these, a run that is still alive can no longer commit, so the manifest that is read next is final.
+        """Remove a work folder, and the files of its journal that the published manifest does not list."""
+        # These go first, so that a run that is still alive cannot commit after the manifest is read below.
         for name in (_LEASE, manifest.NAME):
             if self.store.find(path := storage.join(work, name)):
                 self.store.delete([path])

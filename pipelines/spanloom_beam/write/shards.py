@@ -1,4 +1,4 @@
-"""The last stage: blocks of lines into shards of a useful size."""
+"""Writing finished lines into shards of about `shard_mb` each."""
 
 import secrets
 from collections.abc import Iterator

@@ -15,8 +15,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "Exit codes: 0 written; 1 failed, or no trace was converted; 2 wrong call, no input, or FILE exists."
     )
     add = parser.add_argument
-    add("--out", dest="file", type=Path, metavar="FILE", help="a local TOML file (default: standard output)")
-    add("--overwrite", action="store_true", default=None, help="replace FILE")
+    add(
+        "--out",
+        dest="file",
+        type=Path,
+        metavar="FILE",
+        help="write the thresholds to this local TOML file (default: standard output)",
+    )
+    add("--overwrite", action="store_true", default=None, help="replace FILE if it exists")
     add_input_arguments(parser)
 
 
@@ -31,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise UsageError(f"{file} is not a local file that can be written")
         if file.exists() and not arguments.overwrite:
             raise UsageError(f"{file} exists; pass --overwrite to replace it")
-    # The config may be the nightly one, which names the very file that is being made, and filters by its tags.
+    # Ignore the config's tag options: a nightly config may name the thresholds file that is about to be written.
     flags["filter"] |= {"tags": [], "without_tags": []}
     config = load_config(arguments.config, flags | {"thresholds": None, "tags": False})
     try:

@@ -27,42 +27,116 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "2 wrong call, no input, or DIR already holds a run; 3 published, but a gate failed."
     )
     add = parser.add_argument
-    add("--out", metavar="DIR", help="where to publish")
-    formats = "any of chat (default), responses, atif, otel, openai-sft, trl, parquet, atif-files"
+    add("--out", metavar="DIR", help="the folder to publish the run in: a local path, or an s3:// or gs:// URL")
+    formats = (
+        "comma-separated output formats: chat (default), responses, atif, otel, openai-sft, trl, parquet, atif-files"
+    )
     add("--to", **_MANY, metavar="FORMATS", help=formats)
-    add("--runner", help="direct (default), flink or dataflow")
-    add("--compress", metavar="gzip|zstd")
-    add("--shard-mb", type=float, metavar="MB", help="the size of a shard (default 100)")
+    add("--runner", help="where the job runs: direct (this machine, the default), flink or dataflow")
+    add("--compress", metavar="gzip|zstd", help="compress the shards (default: no compression)")
+    add("--shard-mb", type=float, metavar="MB", help="start a new shard when one reaches this size (default: 100)")
     add("--overwrite", action="store_true", default=None, help="replace a finished run in DIR")
-    add("--attribute", dest="attributes", **_MANY, metavar="NAME", help="a span attribute to copy onto rows")
+    add(
+        "--attribute",
+        dest="attributes",
+        **_MANY,
+        metavar="NAME",
+        help="copy this span attribute onto each row; may be repeated",
+    )
     add("--reasoning", **_SWITCH, help="keep the model's reasoning in trl rows")
-    add("--redact", **_SWITCH, help="replace API keys, tokens, emails and card numbers in all that is written")
-    add("--redact-pattern", dest="redact_patterns", action="append", metavar="REGEX", help="and this too (RE2 syntax)")
+    add("--redact", **_SWITCH, help="replace API keys, tokens, emails and card numbers in everything that is written")
+    add(
+        "--redact-pattern",
+        dest="redact_patterns",
+        action="append",
+        metavar="REGEX",
+        help="also redact text that matches REGEX (RE2 syntax); implies --redact; may be repeated",
+    )
     add_input_arguments(parser)
     add = parser.add_argument_group("tags").add_argument
-    add("--tags", **_SWITCH, help="put the trajectory tags on rows and in the manifest; the next three imply it")
-    add("--thresholds", metavar="FILE", help="from spanloom calibrate")
-    add("--with-tag", dest="with_tags", **_MANY, metavar="TAGS", help="keep traces on which one of these fired")
-    add("--without-tag", dest="without_tags", **_MANY, metavar="TAGS", help="drop traces on which one of these fired")
+    add("--tags", **_SWITCH, help="add behaviour tags, such as stalled, to rows and count them in the manifest")
+    add(
+        "--thresholds",
+        metavar="FILE",
+        help="use the tag thresholds in FILE, made by spanloom calibrate; implies --tags",
+    )
+    add(
+        "--with-tag",
+        dest="with_tags",
+        **_MANY,
+        metavar="TAGS",
+        help="keep only traces that have one of these comma-separated tags; implies --tags",
+    )
+    add(
+        "--without-tag",
+        dest="without_tags",
+        **_MANY,
+        metavar="TAGS",
+        help="drop traces that have one of these comma-separated tags; implies --tags",
+    )
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="*", metavar="INPUT", help="a file, folder, glob, or s3:// or gs:// URL")
-    add("--from", metavar="FORMAT", help="spans (default), atif, chat or responses")
-    add("--config", metavar="FILE", help="TOML options, which flags override")
-    add("--workers", type=int, metavar="N", help="default: every core, when the input repays it")
+    add("--from", metavar="FORMAT", help="what the inputs hold: spans (default), atif, chat or responses")
+    add("--config", metavar="FILE", help="read options from this TOML file; flags override it")
+    add(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="how many workers to use (default on this machine: one per 16 MB of input, up to the number of cores)",
+    )
     add = parser.add_argument_group("choosing traces").add_argument
-    add("--since", metavar="TIME", help="keep traces whose first span starts at or after TIME (UTC unless stated)")
-    add("--until", metavar="TIME", help="and before TIME")
-    add("--date", metavar="DAY", help="YYYY-MM-DD, today or yesterday: fills {date} in paths, and sets the window")
-    add("--agent", dest="agents", action="append", metavar="NAME")
-    add("--model", dest="models", action="append", metavar="NAME")
-    add("--status", dest="statuses", **_MANY, metavar="ok,incomplete,failed")
-    add("--kind", dest="kinds", **_MANY, metavar="main,subagent,side")
-    add("--trace", dest="trace_ids", action="append", metavar="ID")
-    add("--rejected-in", metavar="DIR", help="only the traces that the run in DIR rejected, to replay them")
-    add("--sample", type=float, metavar="SHARE", help="a share from 0 to 1, the same traces on every run")
+    add(
+        "--since",
+        metavar="TIME",
+        help="keep traces whose first span starts at or after TIME (ISO 8601; UTC unless it has an offset)",
+    )
+    add("--until", metavar="TIME", help="keep traces whose first span starts before TIME")
+    add(
+        "--date",
+        metavar="DAY",
+        help="keep traces that start on DAY (YYYY-MM-DD, today or yesterday, in UTC), and fill {date} in paths",
+    )
+    add(
+        "--agent", dest="agents", action="append", metavar="NAME", help="keep only this agent's traces; may be repeated"
+    )
+    add(
+        "--model",
+        dest="models",
+        action="append",
+        metavar="NAME",
+        help="keep only traces that use this model; may be repeated",
+    )
+    add(
+        "--status",
+        dest="statuses",
+        **_MANY,
+        metavar="ok,incomplete,failed",
+        help="keep only traces with one of these statuses",
+    )
+    add(
+        "--kind",
+        dest="kinds",
+        **_MANY,
+        metavar="main,subagent,side",
+        help="keep only these kinds of conversation: the main one, a subagent's, or a side call such as a judge's",
+    )
+    add(
+        "--trace",
+        dest="trace_ids",
+        action="append",
+        metavar="ID",
+        help="keep only the trace with this id; may be repeated",
+    )
+    add("--rejected-in", metavar="DIR", help="keep only the traces that the run in DIR rejected, to try them again")
+    add(
+        "--sample",
+        type=float,
+        metavar="FRACTION",
+        help="keep this fraction of the traces, from 0 to 1; every run picks the same ones",
+    )
 
 
 def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -7,7 +7,9 @@ from spanloom_beam.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="such as chat or trl; without one, list the names")
+    parser.add_argument(
+        "name", nargs="?", metavar="NAME", help="the kind of row, such as chat or trl; leave it out to list the kinds"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -10,12 +10,24 @@ from spanloom_beam.errors import UsageError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit codes: 0 shown, also for a rejected trace; 2 wrong call, or no such trace."
     add = parser.add_argument
-    add("trace_id", metavar="TRACE_ID")
+    add("trace_id", metavar="TRACE_ID", help="the id of the trace to show")
     add("paths", nargs="+", metavar="PATH", help="a run's folder; or a dump: a file, folder, glob or URL")
     add("--full", action="store_true", help="do not shorten long texts")
-    add("--format", choices=["chat", "responses", "atif", "otel"], help="the rows to show (default: the fullest)")
-    add("--from", dest="source", default="spans", choices=["spans", "atif", "chat", "responses"], help="a dump's kind")
-    add("--no-inputs", action="store_true", help="for a run: do not search its inputs for the span tree")
+    add(
+        "--format",
+        choices=["chat", "responses", "atif", "otel"],
+        help="show the rows of this format (default: the one that keeps the most)",
+    )
+    add(
+        "--from",
+        dest="source",
+        default="spans",
+        choices=["spans", "atif", "chat", "responses"],
+        help="what a dump holds (default: spans)",
+    )
+    add(
+        "--no-inputs", action="store_true", help="when PATH is a run, do not read its input files to show the span tree"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

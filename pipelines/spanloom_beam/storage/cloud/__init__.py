@@ -3,7 +3,8 @@
 Beam's own file systems are not used. They open a new session for each call, retry a missing object for hours, cannot
 write an empty one, treat names as globs, and leave an upload open when a bundle fails.
 
-obstore is not used either: it is not safe across `fork`, which the local workers rely on.
+obstore is not used either. Once a process has made a request with it, a forked worker's first request hangs; and it
+refuses keys with an empty segment, such as `a//b`.
 """
 
 import io

@@ -1,0 +1,36 @@
+import os
+import time
+from contextlib import closing
+
+import pytest
+
+from spanloom_beam.errors import RunFailed
+from spanloom_beam.runners.pool import TaskQueue, WorkerPool
+
+
+@pytest.fixture
+def pool():
+    with closing(WorkerPool(2)) as pool:
+        yield pool
+
+
+def test_large_tasks_and_results_come_back_in_order(pool):
+    tasks, sent = TaskQueue(pool, list), [bytes([number]) * (1 << 20) for number in range(20)]
+    assert [*(result for data in sent for result in tasks.submit([data])), *tasks.drain()] == sent
+
+
+def test_an_error_keeps_its_type_and_the_worker_goes_on(pool):
+    for _ in range(3):
+        with pytest.raises(FileNotFoundError):
+            pool.submit(os.listdir, ("",)).result(30)
+    assert pool.submit(range, (2,)).result(30) == [0, 1]
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_death_ends_the_wait_for_any_worker(pool, victim):
+    waiting = pool.submit(time.sleep, (600,))
+    pool._processes[victim].kill()
+    pool._processes[victim].join()
+    for future in (waiting, pool.submit(list, ([bytes(1 << 22)],))):
+        with pytest.raises(RunFailed, match="a worker process died"):
+            future.result(30)
