@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from spanloom.jsonio import MAX_DEPTH, Json, repair
 from spanloom.losses import Losses
 from spanloom.signals import TAG_NAMES, Thresholds
+from spanloom_beam.days import parse_day
 from spanloom_beam.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,8 +22,6 @@ Format = Literal["chat", "responses", "atif", "otel", "openai-sft", "trl", "parq
 Secret = Literal["api_key", "token", "email", "card"]
 Compression = Literal["gzip", "zstd"]
 Share = Annotated[float, Field(ge=0, le=1)]
-
-_DAYS = {"today": 0, "yesterday": 1}
 
 
 def runner_name(name: Any) -> Any:
@@ -36,7 +35,7 @@ def _undashed(value: Any) -> Any:
 
 
 def _day(value: Any) -> Any:
-    return datetime.now(UTC).date() - timedelta(days=_DAYS[value]) if str(value) in _DAYS else _undashed(value)
+    return parse_day(value) if str(value).startswith(("today", "yesterday")) else _undashed(value)
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -198,13 +197,26 @@ def _overlay(base: Json, over: Json) -> Json:
     }
 
 
+def read_config_file(path: str | None) -> Json:
+    if not path:
+        return {}
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return tomllib.loads(file.read())
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read the config {path}: {error}") from None
+
+
+def wrong_options(error: ValidationError, path: str | None) -> UsageError:
+    faults = [f"{'.'.join(map(str, fault['loc'])) or 'options'}: {fault['msg']}" for fault in error.errors()]
+    return UsageError("; ".join(faults) + (f" (in {path} or the flags)" if path else ""))
+
+
 def load_config(path: str | None, flags: Json) -> Config:
     """Raises `UsageError`, naming each option that is wrong."""
+    stored = read_config_file(path)
+    stored.pop("pull", None)  # That table is for `spanloom pull`.
     try:
-        stored: Json = {}
-        if path:
-            with open(path, encoding="utf-8-sig") as file:
-                stored = tomllib.loads(file.read())
         if "date" in flags:  # It stands for a window, so it overrides the file's.
             stored = {key: value for key, value in stored.items() if key not in ("since", "until")}
         if isinstance(stored.get("beam_options"), list):  # Beam takes the last of a repeated option.
@@ -213,9 +225,6 @@ def load_config(path: str | None, flags: Json) -> Config:
             flags = flags | {"redact_patterns": stored["redact_patterns"] + flags.get("redact_patterns", [])}
         return Config.model_validate(_overlay(stored, flags))
     except ValidationError as error:
-        faults = [f"{'.'.join(map(str, fault['loc'])) or 'options'}: {fault['msg']}" for fault in error.errors()]
-        raise UsageError("; ".join(faults) + (f" (in {path} or the flags)" if path else "")) from None
+        raise wrong_options(error, path) from None
     except OverflowError:
         raise UsageError("date, since or until is out of range") from None
-    except (OSError, ValueError) as error:
-        raise UsageError(f"cannot read the config {path}: {error}") from None

@@ -7,8 +7,8 @@ import pytest
 
 from spanloom_beam import Config
 from spanloom_beam.config import load_config
+from spanloom_beam.days import dated
 from spanloom_beam.errors import UsageError
-from spanloom_beam.read.listing import dated
 from tests.job import dumps
 from tests.job.dumps import conversations, gates, rows, said, trace, traces, write
 

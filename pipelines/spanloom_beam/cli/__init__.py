@@ -5,11 +5,12 @@ import os
 import sys
 from typing import NoReturn
 
-from spanloom_beam.cli.commands import calibrate, convert, report, schema, show, validate
+from spanloom_beam.cli.commands import calibrate, convert, pull, report, schema, show, validate
 from spanloom_beam.errors import UsageError
 from spanloom_beam.terminal import plain
 
 COMMANDS = {
+    "pull": pull,
     "convert": convert,
     "show": show,
     "report": report,

@@ -3,7 +3,7 @@
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Severity
 from spanloom_beam.config import Config
-from spanloom_beam.read.listing import dated
+from spanloom_beam.days import dated
 from spanloom_beam.storage.manifest import worst_losses
 from spanloom_beam.terminal import plain
 

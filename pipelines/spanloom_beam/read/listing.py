@@ -2,7 +2,6 @@
 
 import os
 import re
-from datetime import date, timedelta
 from fnmatch import fnmatchcase
 from glob import glob
 from pathlib import PurePath
@@ -10,23 +9,12 @@ from pathlib import PurePath
 from spanloom.jsonio import Json
 from spanloom_beam import storage
 from spanloom_beam.config import Config
+from spanloom_beam.days import DATE_PLACEHOLDER, dated
 from spanloom_beam.errors import UsageError
 from spanloom_beam.read.ranges import FileRange
 from spanloom_beam.storage import File, Storage, manifest
 
-_DATE = re.compile(r"\{date([+-]\d{1,3})?(?::([^{}]+))?\}")
 _MAGIC = re.compile(r"[*?\[]")
-
-
-def dated(path: str, day: date | None) -> str:
-    """Fill `{date}`, `{date-1}` or `{date+1:%Y/%m/%d}`."""
-
-    def fill(match: re.Match[str]) -> str:
-        if day is None:
-            raise UsageError(f"{path} has {match[0]} in it, so --date is needed")
-        return (day + timedelta(days=int(match[1] or 0))).strftime(match[2] or "%Y-%m-%d")
-
-    return _DATE.sub(fill, path)
 
 
 def _matches(names: list[str], patterns: list[str]) -> bool:
@@ -119,7 +107,7 @@ def match_inputs(config: Config) -> tuple[list[FileRange], list[str]]:
         parts = {storage.resolved(part.file.path): part for part in files_of(store, path, config.source)}
         parts = {place: part for place, part in parts.items() if not (out and _is_output(place, {out}))}
         if not parts:
-            if not any(match[1] for match in _DATE.finditer(pattern)):
+            if not any(match[1] for match in DATE_PLACEHOLDER.finditer(pattern)):
                 raise UsageError(f"no input matches {path}")
             absent.append(path)
         found |= {place: part for place, part in parts.items() if place not in found}

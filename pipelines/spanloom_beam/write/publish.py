@@ -26,8 +26,8 @@ from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom_beam import storage
 from spanloom_beam.config import Config
+from spanloom_beam.days import dated
 from spanloom_beam.errors import RunFailed, UsageError
-from spanloom_beam.read.listing import dated
 from spanloom_beam.storage import Storage, manifest
 from spanloom_beam.write.gates import failed_gates
 

@@ -21,11 +21,12 @@ from spanloom.spans.reader import read_trace
 from spanloom_beam import storage
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
+from spanloom_beam.days import dated
 from spanloom_beam.errors import UsageError
 from spanloom_beam.inspect import runs
 from spanloom_beam.inspect.runs import FACT_READERS, Exclusion, Rejection, RowFacts
 from spanloom_beam.inspect.showing.search import find_trace, lines_of
-from spanloom_beam.read.listing import dated, match_inputs
+from spanloom_beam.read.listing import match_inputs
 from spanloom_beam.read.ranges import FileRange
 from spanloom_beam.storage import manifest
 from spanloom_beam.write.loose_files import file_name

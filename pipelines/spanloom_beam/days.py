@@ -1,0 +1,77 @@
+"""Days and ranges of days as users write them, and running a command once for each day."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple
+
+from spanloom_beam.errors import Interrupted, RunFailed, UsageError
+from spanloom_beam.terminal import plain
+
+MAX_DAYS = 1000
+DATE_PLACEHOLDER = re.compile(r"\{date([+-]\d{1,3})?(?::([^{}]+))?\}")
+_RELATIVE = re.compile(r"(today|yesterday)([+-]\d{1,4})?")
+_BEST_TO_WORST = (0, 3, 2, 1)
+"""Exit codes. A day that was published with a fault (3) is better than one that was refused (2) or that failed (1)."""
+
+
+class Outcome(NamedTuple):
+    """How one day ended."""
+
+    exit_code: int
+    summary: str
+
+
+def parse_day(text: str, today: date | None = None) -> date:
+    """Read `2026-12-01`, `20261201`, `today`, `yesterday` or `today-3`, in UTC. Raises `ValueError`."""
+    if relative := _RELATIVE.fullmatch(text):
+        offset = int(relative[2] or 0) - (relative[1] == "yesterday")
+        return (today or datetime.now(UTC).date()) + timedelta(days=offset)
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a day such as 2026-12-01, yesterday or today-3") from None
+
+
+def parse_days(text: str, today: date | None = None) -> list[date]:
+    """Read `DAY`, or `FIRST..LAST` with both ends included. Raises `ValueError`."""
+    today = today or datetime.now(UTC).date()
+    ends = [parse_day(end.strip(), today) for end in text.split("..", 1)]
+    count = (ends[-1] - ends[0]).days + 1
+    if count < 1:
+        raise ValueError(f"{text} ends before it starts")
+    if count > MAX_DAYS:
+        raise ValueError(f"{text} is {count} days, and a range may have at most {MAX_DAYS}")
+    return [ends[0] + timedelta(days=offset) for offset in range(count)]
+
+
+def dated(path: str, day: date | None) -> str:
+    """Fill `{date}`, `{date-1}` or `{date+1:%Y/%m/%d}`."""
+
+    def fill(match: re.Match[str]) -> str:
+        if day is None:
+            raise UsageError(f"{path} has {match[0]} in it, so --date is needed")
+        return (day + timedelta(days=int(match[1] or 0))).strftime(match[2] or "%Y-%m-%d")
+
+    return DATE_PLACEHOLDER.sub(fill, path)
+
+
+def run_days(days: Sequence[date], run_day: Callable[[date], Outcome]) -> int:
+    """Run each day in turn, print a line for each at the end, and return the worst exit code.
+
+    A day that fails does not stop the others. `Interrupted` does.
+    """
+    outcomes = dict.fromkeys(days, Outcome(1, "not started"))
+    for day in days:
+        try:
+            outcomes[day] = run_day(day)
+        except UsageError as error:
+            outcomes[day] = Outcome(2, str(error))
+        except (RunFailed, OSError) as error:
+            outcomes[day] = Outcome(1, f"failed: {error}")
+        except Interrupted as error:
+            outcomes[day] = Outcome(1, str(error))
+            break
+    for day, outcome in outcomes.items():
+        print(f"{day}  exit {outcome.exit_code}  {plain(outcome.summary)}")
+    return max((outcome.exit_code for outcome in outcomes.values()), key=_BEST_TO_WORST.index)
