@@ -19,12 +19,12 @@ from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
-from spanloom.reconstruct.drafts import Draft, write_steps
-from spanloom.reconstruct.family import Conversation, reconstruct
-from spanloom.reconstruct.messages_to_steps import Issued, observe
+from spanloom.reconstruct.conversations import Conversation, reconstruct
+from spanloom.reconstruct.messages_to_steps import ToolUse, observe
 from spanloom.reconstruct.scopes import Scope
 from spanloom.reconstruct.span_details import carried, carries
 from spanloom.reconstruct.tool_claims import claim_tool_spans
+from spanloom.reconstruct.transcripts import Transcript, write_steps
 from spanloom.spans.facts import Facts, facts_of
 from spanloom.spans.kinds import Kind
 from spanloom.spans.tools import add_tools, read_tools
@@ -41,34 +41,37 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
     Raises:
         Rejected: The trace records no conversation.
     """
-    family = reconstruct(trace.spans)
+    found = reconstruct(trace.spans)
     trace_id = trace.trace_id
-    drafts = {conversation: Draft(conversation, trace_id) for conversation in family.conversations}
-    main = drafts[family.conversations[0]]
-    with_tools: dict[Scope, list[Draft]] = {}
-    for conversation, draft in drafts.items():
-        write_steps(draft, family.survey.by_id)
+    transcripts = {conversation: Transcript(conversation, trace_id) for conversation in found.conversations}
+    main = transcripts[found.conversations[0]]
+    with_tools: dict[Scope, list[Transcript]] = {}
+    for conversation, transcript in transcripts.items():
+        write_steps(transcript, found.tree.by_id)
         if conversation.scope.tools:
-            with_tools.setdefault(conversation.scope, []).append(draft)
+            with_tools.setdefault(conversation.scope, []).append(transcript)
     for scope, own in with_tools.items():
         claim_tool_spans(own, scope.tools)
-    for draft in drafts.values():
-        if draft is main or draft.writer.steps:
-            draft.trajectory = _trajectory(draft, family.survey.spans[0][0], trace_id, is_main=draft is main)
+    trajectories = {
+        conversation: _trajectory(transcript, found.tree.spans[0][0], trace_id, is_main=transcript is main)
+        for conversation, transcript in transcripts.items()
+        if transcript is main or transcript.writer.steps
+    }
+    trajectory = trajectories[main.conversation]
     if not main.writer.steps:
         raise Rejected(Reason.NO_MESSAGE_CONTENT, "None of the messages of the model calls could be read.")
-    if len(drafts) > 1:
-        _embed(drafts)
-    if family.losses:
-        main.losses.extend(family.losses)
+    if len(transcripts) > 1:
+        _embed(transcripts, trajectories)
+    if found.losses:
+        main.losses.extend(found.losses)
     if trace.losses:
-        written = main.conversation.calls[0].facts.ordinal is not None  # From a trajectory, whose losses it has.
+        written = main.conversation.calls[0].facts.ordinal is not None  # Written from a trajectory: keep its losses.
         main.losses.cover({loss: count for loss, count in trace.losses.items() if written or loss in _TRACE_LOSSES})
     if agent_name != "unknown":
-        main.trajectory.agent.name = agent_name
+        trajectory.agent.name = agent_name
     if agent_version != "unknown":
-        main.trajectory.agent.version = agent_version
-    return main.trajectory
+        trajectory.agent.version = agent_version
+    return trajectory
 
 
 def _tool_definitions(calls: list[Call], losses: Losses) -> list[Json] | None:
@@ -101,8 +104,8 @@ def _session_id(*sources: Facts) -> str | None:
     return session
 
 
-def _trajectory(draft: Draft, root: OtelSpan, trace_id: str, *, is_main: bool) -> AtifTrajectory:
-    conversation, losses, steps = draft.conversation, draft.losses, draft.writer.steps
+def _trajectory(transcript: Transcript, root: OtelSpan, trace_id: str, *, is_main: bool) -> AtifTrajectory:
+    conversation, losses, steps = transcript.conversation, transcript.losses, transcript.writer.steps
     first = conversation.calls[0]
     # A side call under an agent's span is not that agent.
     host = None if conversation.kind == "side" and not is_main else first.agent
@@ -119,7 +122,7 @@ def _trajectory(draft: Draft, root: OtelSpan, trace_id: str, *, is_main: bool) -
     carried_id = as_name((about.carried or {}).get(slots.SUBAGENT_TRAJECTORY_ID))
     trajectory = new_trajectory(
         session_id=_session_id(about, first.facts, facts_of(root)),
-        trajectory_id=None if is_main else carried_id or make_id(draft.writer.seed),
+        trajectory_id=None if is_main else carried_id or make_id(transcript.writer.seed),
         agent=new_agent(
             name=name or "unknown",
             version=about.agent_version or "unknown",
@@ -142,7 +145,7 @@ def _carried_totals(about: Facts, losses: Losses) -> AtifFinalMetrics | None:
         return None
 
 
-def _delegating_call(parent: Draft, child: Conversation, by_caller: dict[Call, list[Issued]]) -> Issued | None:
+def _delegating_call(parent: Transcript, child: Conversation, by_caller: dict[Call, list[ToolUse]]) -> ToolUse | None:
     if child.tool_span:
         return parent.by_tool_span.get(child.tool_span.span_id)
     options = by_caller.get(child.caller, []) if child.caller else []
@@ -153,22 +156,22 @@ def _delegating_call(parent: Draft, child: Conversation, by_caller: dict[Call, l
     return options[0] if len(options) == 1 else None
 
 
-def _embed(drafts: dict[Conversation, Draft]) -> None:
-    by_caller: dict[Call, list[Issued]] = {}
-    for conversation, draft in drafts.items():
-        for issued, number in draft.made_by.items():
-            by_caller.setdefault(conversation.calls[number], []).append(issued)
-    main, taken = next(iter(drafts.values())), set[tuple[int, str | None]]()
-    for conversation, draft in drafts.items():
-        if conversation.parent is None or draft is main:
+def _embed(transcripts: dict[Conversation, Transcript], trajectories: dict[Conversation, AtifTrajectory]) -> None:
+    by_caller: dict[Call, list[ToolUse]] = {}
+    for conversation, transcript in transcripts.items():
+        for use, number in transcript.made_by.items():
+            by_caller.setdefault(conversation.calls[number], []).append(use)
+    main, taken = next(iter(transcripts.values())), set[tuple[int, str | None]]()
+    for conversation, transcript in transcripts.items():
+        if conversation.parent is None or transcript is main:
             continue
-        if not draft.writer.steps:
+        if not transcript.writer.steps:
             main.losses.add(Loss.SUBAGENT_DROPPED)
             continue
-        parent = drafts[conversation.parent] if drafts[conversation.parent].writer.steps else main
-        child, host = draft.trajectory, parent.trajectory
+        parent = transcripts[conversation.parent] if transcripts[conversation.parent].writer.steps else main
+        child, host = trajectories[conversation], trajectories[parent.conversation]
         if (id(parent), child.trajectory_id) in taken:
-            child.trajectory_id = make_id(draft.writer.seed)
+            child.trajectory_id = make_id(transcript.writer.seed)
         taken.add((id(parent), child.trajectory_id))
         child.session_id = child.session_id or host.session_id
         host.subagent_trajectories = host.subagent_trajectories or []
@@ -177,12 +180,12 @@ def _embed(drafts: dict[Conversation, Draft]) -> None:
             _refer(delegation, child, conversation.calls[0].agent)
 
 
-def _refer(issued: Issued, child: AtifTrajectory, agent: OtelSpan | None) -> None:
+def _refer(use: ToolUse, child: AtifTrajectory, agent: OtelSpan | None) -> None:
     """Point from the call's result to the subagent. A call with no result is not given an empty one."""
-    result = issued.result or observe(issued.step, new_result())
+    result = use.result or observe(use.step, new_result())
     offset = (facts_of(agent).carried or {}).get(slots.SUBAGENT_RESULT_OFFSET) if agent else None
-    if type(offset) is int and offset > 0 and issued.step.observation:
-        own = [each for each in issued.step.observation.results if each.source_call_id == result.source_call_id]
+    if type(offset) is int and offset > 0 and use.step.observation:
+        own = [each for each in use.step.observation.results if each.source_call_id == result.source_call_id]
         result = own[min(offset, len(own) - 1)]
     reference = AtifSubagentRef(trajectory_id=child.trajectory_id, session_id=child.session_id)
     result.subagent_trajectory_ref = result.subagent_trajectory_ref or []

@@ -5,49 +5,59 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
 
 from spanloom.formats.otel import NEVER, OtelCompactionPart, OtelMessage, OtelPart, OtelSpan, OtelTextPart
 from spanloom.losses import Loss, Losses
+from spanloom.reconstruct.pieces import Piece, Splitter
 from spanloom.spans.facts import Facts
-
-if TYPE_CHECKING:
-    from spanloom.reconstruct.pieces import Piece
 
 Prompt = list[tuple[str, list[OtelPart]]]
 """The role and parts of the instructions and of each system message that opens an input."""
 
 
 class Call:
-    """One model call. `fresh`, `retried` and `late` say what it adds to its thread, once it has been aligned."""
+    """One model call: what its span records, and what the stages of reconstruction work out about it."""
 
     __slots__ = (
         *("span", "facts", "agent", "parent_id", "start", "end", "failed", "finish_reasons"),
-        *("prompt", "history", "reply", "alternatives"),
-        *("input_gap", "reply_gap", "input_losses", "losses", "rank", "pieces", "reply_pieces"),
-        *("before", "at", "recognised", "trimmed", "fresh", "late", "retried", "replays"),
+        *("prompt", "history", "reply", "alternatives", "input_gap", "reply_gap", "input_losses", "losses"),
+        *("splitter", "is_split", "pieces", "reply_pieces", "rank", "before", "at", "reply_found", "trimmed"),
+        *("new_input", "late_results", "retried", "resends_history"),
     )
 
-    rank: int
-    """The call's place in time order within its scope."""
-    pieces: list[Piece]
-    reply_pieces: list[Piece]
-    at: int
-    """Where in `pieces` the reply of `before` is, or would be."""
-    recognised: bool
-    """Whether that reply itself was found there, rather than only the input that led to it."""
-
-    def __init__(self, span: OtelSpan, facts: Facts, agent: OtelSpan | None) -> None:
-        self.span, self.facts, self.agent = span, facts, agent
+    def __init__(self, span: OtelSpan, facts: Facts, agent: OtelSpan | None, splitter: Splitter) -> None:
+        self.span, self.facts, self.splitter = span, facts, splitter
+        self.agent = agent
+        """The nearest agent span above it."""
         self.parent_id: str | None = span.parent_span_id
         self.start: datetime = span.start_time or NEVER
         self.end: datetime = span.end_time or self.start
-        self.before: Call | None = None
-        self.trimmed = 0  # How many of its conversation's earlier pieces it was not sent.
-        self.retried = self.replays = False
-        self.late: Sequence[OtelMessage] = ()
         self.input_losses = Losses(span.input_losses) if span.input_losses else None
         self.losses = Losses(span.output_losses) if span.output_losses else Losses()
+
+        # Set by `split`.
+        self.is_split = False
+        self.pieces: list[Piece] = []
+        self.reply_pieces: list[Piece] = []
+
+        # Set when the calls of a scope are linked.
+        self.rank = 0
+        """Its position among them, in time order."""
+        self.before: Call | None = None
+        """The call that it continues."""
+        self.at = 0
+        """The position in `pieces` at which the reply of that call is, or would be."""
+        self.reply_found = False
+        """Whether that reply was found there. If not, only the input that led to it was."""
+        self.trimmed = 0
+        """How many earlier pieces of the conversation were left out of its history."""
+
+        # Set when its thread is aligned.
+        self.retried = False
+        self.resends_history = False
+        """Whether it was sent earlier turns again, and not only the new messages."""
+        self.late_results: Sequence[OtelMessage] = ()
+        """Results for earlier turns that first appear in its history."""
 
         messages: list[OtelMessage] | None = span.input_messages
         prompt: Prompt = [("system", span.system_instructions)] if span.system_instructions else []
@@ -63,17 +73,20 @@ class Call:
             opening += 1
         self.prompt = prompt
         self.history: list[OtelMessage] = messages[opening:] if messages else []
-        self.fresh = self.history
-        self.input_gap = Loss.CONTENT_MISSING if messages is None else None
+        """The input after the system prompt."""
+        self.new_input: list[OtelMessage] = self.history
+        """The part of the history that its thread did not have yet."""
+        self.input_gap: Loss | None = Loss.CONTENT_MISSING if messages is None else None
+        """Why the input is not whole, until another span restores it. `reply_gap` says the same of the reply."""
         if self.input_losses:
             self.input_gap = _take_gap(self.input_losses, Loss.INPUT_CUT, empty=not self.history) or self.input_gap
 
         reply: list[OtelMessage] | None = span.output_messages
-        self.reply = reply or []
+        self.reply: list[OtelMessage] = reply or []
         self.alternatives: Sequence[list[OtelMessage]] = ()
         if len(self.reply) > 1:
             self._keep_own_reply(messages or [])
-        self.reply_gap = Loss.CONTENT_MISSING if reply is None else None
+        self.reply_gap: Loss | None = Loss.CONTENT_MISSING if reply is None else None
         if self.losses:
             self.reply_gap = _take_gap(self.losses, Loss.ANSWER_CUT, empty=not self.reply) or self.reply_gap
         self.finish_reasons = self._finish_reasons()
@@ -96,26 +109,32 @@ class Call:
         on_messages = (message.finish_reason for message in reversed(self.reply) if message.finish_reason)
         return self.facts.finish_reasons or list(on_messages)[:1]
 
+    def split(self) -> None:
+        """Fill `pieces` and `reply_pieces`. Most traces are converted without them, so this is done on demand."""
+        if not self.is_split:
+            self.pieces, self.reply_pieces = self.splitter.split(self.history), self.splitter.split(self.reply)
+            self.is_split = True
+
     @property
     def is_blank(self) -> bool:
         """Nothing of what the model was asked or answered was recorded."""
         return not (self.history or self.reply or self.prompt)
 
     @property
-    def came_to_nothing(self) -> bool:
+    def gave_no_answer(self) -> bool:
         return self.failed or not self.reply
 
     def follows(self, earlier: Call) -> bool:
-        """Whether it can have waited for the earlier call. Unknown times do not rule that out."""
+        """Whether it started after the other call ended. True if either has no time."""
         return self.start is NEVER or earlier.start is NEVER or self.start >= earlier.end
 
-    def order(self) -> tuple[Any, ...]:
+    def order(self) -> tuple[datetime, datetime, int, bool, str]:
         """A total order: by time, then shorter history first, then failures first, then by id."""
         return self.start, self.end, len(self.history), not self.failed, self.span.span_id
 
 
 def _take_gap(losses: Losses, cut: Loss, *, empty: bool) -> Loss | None:
-    """Take out the loss that another span may yet make good. Masked text that is there cannot be."""
+    """Remove and return the loss that another span may repair: a cut, or content that is wholly absent."""
     if losses.pop(cut, None):
         return cut
     return Loss.CONTENT_MISSING if empty and losses.pop(Loss.CONTENT_MISSING, 0) > 0 else None
@@ -126,15 +145,13 @@ def prompt_texts(prompt: Prompt) -> list[str]:
 
 
 def same_prompt(one: Call, other: Call) -> bool:
-    """Equal, or equal as far as a cut one goes."""
+    """Whether two calls have the same system prompt. One that was cut short only has to match up to the cut."""
     if one.prompt == other.prompt:
         return True
-    short, long = sorted(((("\n".join(prompt_texts(call.prompt))), call) for call in (one, other)), key=_length)
-    return short[0] == long[0] or (bool(short[1].input_gap) and not short[1].history and long[0].startswith(short[0]))
-
-
-def _length(entry: tuple[str, Call]) -> int:
-    return len(entry[0])
+    text, other_text = "\n".join(prompt_texts(one.prompt)), "\n".join(prompt_texts(other.prompt))
+    if len(text) > len(other_text):
+        one, text, other_text = other, other_text, text
+    return text == other_text or (bool(one.input_gap) and not one.history and other_text.startswith(text))
 
 
 def differ(one: object, other: object) -> bool:

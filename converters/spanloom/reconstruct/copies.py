@@ -6,47 +6,47 @@ from dataclasses import replace
 from spanloom.formats.otel import NEVER, OtelBlobPart, OtelFilePart, OtelToolCallPart, OtelUriPart
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, differ, same_prompt
-from spanloom.reconstruct.pieces import Cutter, agrees, keys
+from spanloom.reconstruct.pieces import agrees, keys
 from spanloom.spans.facts import Facts, Tokens
 from spanloom.spans.kinds import CALL, GATEWAY, REQUESTS, WRAPPER, Kind
 
 _MEDIA = (OtelUriPart, OtelBlobPart, OtelFilePart)
 _ENDS = 32
-"""A summary of a summary is compared with this many calls at each end of a run, which keeps the work linear."""
+"""A span is compared with at most this many of the first calls below it, and of the last, to keep the work linear."""
 
 Candidate = tuple[Call, Kind, int | None]
-"""A span that is, or may stand for, a model call; and the position of the nearest one above it, short of any tool."""
+"""A span that may record a model call, its kind, and the list position of the nearest such span above it."""
 
 
-def _same_input(one: Call, other: Call, cutter: Cutter) -> bool:
+def _same_input(one: Call, other: Call) -> bool:
     if one.history == other.history:
         return True
-    cutter.prepare(one)
-    cutter.prepare(other)
+    one.split()
+    other.split()
     if one.input_gap or other.input_gap:
         cut, whole = (one, other) if one.input_gap else (other, one)
         return agrees(cut.pieces, whole.pieces, other_cut=bool(whole.input_gap))
     return keys(one.pieces) == keys(other.pieces)
 
 
-def _same_reply(one: Call, other: Call, cutter: Cutter) -> bool:
+def _same_reply(one: Call, other: Call) -> bool:
     if not (one.reply and other.reply) or one.reply == other.reply:
         return bool(one.reply and other.reply)
-    cutter.prepare(one)
-    cutter.prepare(other)
+    one.split()
+    other.split()
     return one.reply_pieces[-1].key == other.reply_pieces[-1].key
 
 
-def _repeats(outer: Call, inner: Call, cutter: Cutter) -> bool:
+def _repeats(outer: Call, inner: Call) -> bool:
     """Whether a model call and one below it are the same request, and not a guardrail or the next turn."""
     if outer.is_blank or inner.is_blank:
         return True
-    if _same_reply(outer, inner, cutter):
+    if _same_reply(outer, inner):
         return len(inner.history) <= len(outer.history) or inner.end <= outer.end
     # One layer may not record the prompt; but with another prompt and another answer it is another request.
     answers_differ = outer.reply and inner.reply and not (inner.failed or inner.reply_gap or outer.reply_gap)
     alike = same_prompt(outer, inner) or not ((outer.prompt and inner.prompt) or answers_differ)
-    return alike and _same_input(outer, inner, cutter)
+    return alike and _same_input(outer, inner)
 
 
 def _with_gaps_filled(own: Facts, copy: Facts, *, usage: bool) -> Facts:
@@ -66,15 +66,19 @@ def _with_gaps_filled(own: Facts, copy: Facts, *, usage: bool) -> Facts:
     return facts
 
 
-def _complete(inner: Call, outer: Call, cutter: Cutter, *, alone: bool) -> None:
-    """Fill what the call that is read lacks from its copy. `alone`: the copy covers no other successful call."""
+def _complete(inner: Call, outer: Call, *, alone: bool) -> None:
+    """Give `inner`, which is kept, what only its copy `outer` records.
+
+    Args:
+        alone: The copy stands for this call only, so its messages and usage are this call's.
+    """
     inner.facts = _with_gaps_filled(inner.facts, outer.facts, usage=alone)
     if not alone:
         return
-    if inner.input_gap and outer.history and _same_input(inner, outer, cutter):
+    if inner.input_gap and outer.history and _same_input(inner, outer):
         if not outer.input_gap or len(outer.history) > len(inner.history):
             inner.losses.add(Loss.CONTENT_RECOVERED, inner.input_gap is Loss.INPUT_CUT and not outer.input_gap)
-            inner.history = inner.fresh = outer.history
+            inner.history = inner.new_input = outer.history
             inner.prompt, inner.input_gap = outer.prompt or inner.prompt, outer.input_gap
             inner.input_losses = outer.input_losses
     elif not inner.prompt and outer.prompt and inner.history == outer.history:
@@ -87,40 +91,41 @@ def _complete(inner: Call, outer: Call, cutter: Cutter, *, alone: bool) -> None:
         inner.finish_reasons = outer.finish_reasons
     if outer.failed and not inner.reply:
         inner.failed = True
-    if hasattr(inner, "pieces"):
-        del inner.pieces
+    inner.is_split = False
 
 
-def _says_more(outer: Call, below: list[Call], cutter: Cutter) -> bool:
+def _says_more(outer: Call, below: list[Call]) -> bool:
     """Whether a request has an answer that none of the calls below it gave, though each of them is recorded whole."""
     return bool(outer.reply and not outer.reply_gap) and not any(
-        inner.failed or inner.input_gap or inner.reply_gap or _same_reply(outer, inner, cutter) for inner in below
+        inner.failed or inner.input_gap or inner.reply_gap or _same_reply(outer, inner) for inner in below
     )
 
 
-def _resolve(outer: Call, kind: Kind, below: list[Call], cutter: Cutter) -> bool:
+def _resolve(outer: Call, kind: Kind, below: list[Call]) -> bool:
     """Whether the candidate is only a copy of the calls nearest below it, which then take what they lack from it."""
     is_call = kind is CALL
     if is_call:
-        below = [inner for inner in below if _repeats(outer, inner, cutter)]
+        below = [inner for inner in below if _repeats(outer, inner)]
     if not below:
         return False
-    if kind is GATEWAY and outer.span.operation in REQUESTS and _says_more(outer, below, cutter):
-        asked = set(keys(cutter.cut(outer.history)))
-        if asked and not any(asked.intersection(keys(cutter.cut(inner.history))) for inner in below):
+    if kind is GATEWAY and outer.span.operation in REQUESTS and _says_more(outer, below):
+        asked = set(keys(outer.splitter.split(outer.history)))
+        if asked and not any(asked.intersection(keys(outer.splitter.split(inner.history))) for inner in below):
             return False  # What is below is a guardrail or the like, and the call itself has no span.
         last = max(below, key=Call.order)
         calls_tools = any(type(part) is OtelToolCallPart for message in last.reply for part in message.parts)
-        if calls_tools or len(cutter.cut(outer.history)) > len(cutter.cut(last.history + last.reply)):
+        if calls_tools or len(outer.splitter.split(outer.history)) > len(
+            outer.splitter.split(last.history + last.reply)
+        ):
             last.losses[Loss.CONTENT_MISSING] = 1
     succeeded = [inner for inner in below if not inner.failed]
-    if not succeeded and outer.reply and not outer.failed and not _same_reply(outer, below[-1], cutter):
+    if not succeeded and outer.reply and not outer.failed and not _same_reply(outer, below[-1]):
         return False  # The attempt that gave the answer has no span of its own.
     answer = succeeded[0] if len(succeeded) == 1 else below[0] if len(below) == 1 else None
     if answer and not is_call and not (outer.reply or answer.history):
         answer = None  # An agent's root holds the user's request, which is not the input of a model call.
     for inner in below if is_call else [answer] if answer else ():
-        _complete(inner, outer, cutter, alone=inner is answer)
+        _complete(inner, outer, alone=inner is answer)
         if is_call and len(below) < _ENDS:
             inner.parent_id = outer.parent_id
     if is_call:
@@ -135,18 +140,18 @@ def _with_total_tokens(facts: Facts, calls: list[Call]) -> Facts:
     return replace(facts, tokens=Tokens(*[sum(filter(None, counts)) or own for own, *counts in columns]))
 
 
-def _may_stand_in(call: Call, kind: Kind, real: dict[Hashable, Call] | None, cutter: Cutter) -> bool:
+def _may_stand_in(call: Call, kind: Kind, real: dict[Hashable, Call] | None) -> bool:
     """Whether a wrapper with no model call below it is the only record of one. `real` is None if the trace has none."""
     if not call.reply:
         return kind is GATEWAY and bool(call.history) and call.span.operation in REQUESTS
     if real is None:
         return True
-    cutter.prepare(call)
-    twin = real.get(call.reply_pieces[-1].key)
-    return kind is not WRAPPER and (twin is None or twin.start > call.end or twin.end < call.start)
+    call.split()
+    same = real.get(call.reply_pieces[-1].key)
+    return kind is not WRAPPER and (same is None or same.start > call.end or same.end < call.start)
 
 
-def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
+def find_copies(candidates: list[Candidate]) -> list[Call]:
     """The candidates that are not to be read. They come parents first; the innermost record of a call is kept."""
     below: dict[int, list[Call]] = {}
     copies: list[Call] = []
@@ -159,11 +164,11 @@ def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
             keep = True
             call.facts = _with_total_tokens(call.facts, nearest)
         else:
-            keep = not (nearest and _resolve(call, kind, nearest, cutter))
+            keep = not (nearest and _resolve(call, kind, nearest))
         if keep and kind is not CALL:
             if replies is None:
-                replies = _replies([other[0] for other in candidates if other[1] is CALL], cutter)
-            keep = bool(nearest) or _may_stand_in(call, kind, replies or None, cutter)
+                replies = _replies([other[0] for other in candidates if other[1] is CALL])
+            keep = bool(nearest) or _may_stand_in(call, kind, replies or None)
         if keep:
             nearest = [call]
         else:
@@ -180,30 +185,32 @@ def find_copies(candidates: list[Candidate], cutter: Cutter) -> list[Call]:
     return copies
 
 
-def _replies(calls: list[Call], cutter: Cutter) -> dict[Hashable, Call]:
-    return {cutter.cut(call.reply)[-1].key if call.reply else None: call for call in calls if not call.is_blank}
+def _replies(calls: list[Call]) -> dict[Hashable, Call]:
+    return {
+        call.splitter.split(call.reply)[-1].key if call.reply else None: call for call in calls if not call.is_blank
+    }
 
 
-def drop_twins(calls: list[Call], cutter: Cutter) -> tuple[list[Call], list[Call]]:
-    """Split off calls that another span, neither above nor below them, recorded at the same time."""
-    kept, twins = [], []
+def drop_sibling_copies(calls: list[Call]) -> tuple[list[Call], list[Call]]:
+    """The calls to keep, and those that repeat a call which an unrelated span recorded at the same time."""
+    kept, copies = [], []
     latest: dict[Hashable, Call] = {}
     for call in calls:
         key = (*keys(call.pieces), None, *keys(call.reply_pieces), *(piece.call_id for piece in call.reply_pieces))
         key += _media(call)
         first = latest.get(key)
         if first and call.reply and call.start is not NEVER and call.start < first.end and _may_be_one(first, call):
-            _complete(first, call, cutter, alone=True)
-            cutter.prepare(first)
-            twins.append(call)
+            _complete(first, call, alone=True)
+            first.split()
+            copies.append(call)
         else:
             kept.append(call)
             latest[key] = call
-    return kept, twins
+    return kept, copies
 
 
 def _media(call: Call) -> tuple[str, ...]:
-    """What tells apart two inputs with the same text: keys leave it out, as replays often do."""
+    """The images and files in a history. The keys of pieces ignore them, because replays often leave them out."""
     parts = (part for message in call.history for part in message.parts if isinstance(part, _MEDIA))
     return tuple(
         getattr(part, "uri", "") or getattr(part, "content", "") or getattr(part, "file_id", "") for part in parts

@@ -13,9 +13,8 @@ from spanloom.formats.otel import OtelSpan
 from spanloom.formats.outcome import has_failed, was_retried
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
-from spanloom.reconstruct.family import reconstruct
-from spanloom.reconstruct.pieces import Cutter
-from spanloom.reconstruct.scopes import survey
+from spanloom.reconstruct.conversations import reconstruct
+from spanloom.reconstruct.scopes import read_tree
 from spanloom.reconstruct.tool_spans import tool_name
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import Kind
@@ -36,7 +35,7 @@ class Finding(NamedTuple):
     depth: int
     role: Role
     detail: str
-    """Words that read on from the role, such as `2 of main`."""
+    """Text to print after the role: `turn` and `2 of main`."""
     losses: list[Loss]
     """Those of its conversation's losses that arose on this span."""
 
@@ -51,7 +50,7 @@ def turns(trajectory: AtifTrajectory) -> Iterator[tuple[AtifStep, int | None]]:
 
 
 class _Places:
-    """Where in the conversations each span ended up, read from the marks that it left on them."""
+    """Where in the conversations each span ended up, found by the span ids and times on their steps."""
 
     def __init__(self, conversations: Mapping[str, AtifTrajectory]) -> None:
         self.calls: dict[str, tuple[str, int | None]] = {}
@@ -69,7 +68,7 @@ class _Places:
             extra = (result.extra if result else None) or {}
             times = (extra.get(slots.START_TIMESTAMP), extra.get(slots.END_TIMESTAMP)) if result else ()
             for key in (call.tool_call_id, call.function_name):
-                # Where two turns leave the same mark, neither is named.
+                # Two turns with the same tool and times cannot be told apart.
                 same = self._tools.setdefault((key, *times), place) == place
                 self._tools[key, *times] = place if same else "one of several turns"
 
@@ -87,9 +86,9 @@ def explain(spans: list[OtelSpan], conversations: Mapping[str, AtifTrajectory]) 
         conversations: What these spans were converted to, under the names to call them by. Empty for a rejected trace.
     """
     try:
-        found = reconstruct(spans).survey
+        found = reconstruct(spans).tree
     except Rejected:
-        found = survey(spans, Cutter(), Losses())
+        found = read_tree(spans, Losses())
     places = _Places(conversations)
     copies = {call.span.span_id for call in found.copies}
     calls = {call.span.span_id: call for scope in found.scopes for call in scope.calls}

@@ -1,4 +1,8 @@
-"""Find the call that each call continues: of those that its history points to, the one that explains most of it."""
+"""Find the call that each call continues.
+
+Calls are indexed by clues, such as their reply, their tool call ids and a hash of their input. Each history is then
+searched from its end for such clues, and the call that accounts for most of the history is chosen.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -7,14 +11,24 @@ from itertools import accumulate, islice
 from operator import attrgetter
 
 from spanloom.reconstruct.calls import Call, same_prompt
-from spanloom.reconstruct.pieces import CALL, COMPACTION, RESULT, SAID_BY_MODEL, TEXT, Piece, agrees, is_silent, keys
-from spanloom.reconstruct.weights import Link, Scales, Weight, among_places, stands_in
+from spanloom.reconstruct.link_scores import Link, LinkScorer, Score, has_model_turn, position_order
+from spanloom.reconstruct.pieces import (
+    ASSISTANT,
+    COMPACTION,
+    SAID_BY_MODEL,
+    TOOL_CALL,
+    TOOL_RESULT,
+    Piece,
+    agrees,
+    is_silent,
+    keys,
+)
 
 # These two bounds keep the work linear.
 _REACH = 12
-"""How many calls with the same evidence are weighed, on each side in time."""
+"""How many earlier calls that match one clue are considered, and how many later ones."""
 _CLUES = 48
-"""How many pieces of evidence are followed up for one call."""
+"""How many clues are looked up for one call."""
 DISTINCTIVE = 40
 """A reply this long is taken to be the same reply wherever it shows up."""
 
@@ -31,15 +45,15 @@ def _pair(pieces: list[Piece], at: int) -> Hashable:
 
 
 class Linker:
-    """Sets `before`, `at` and `recognised` on the calls of one scope, which are in time order and have their pieces."""
+    """Sets `before`, `at` and `reply_found` on the calls of one scope, which are in time order and have their pieces."""
 
     def __init__(self, calls: list[Call]) -> None:
         self.calls = calls
         self.index: dict[Hashable, list[Call]] = defaultdict(list)
         self.continued: set[Call] = set()
-        self.roots = list(range(len(calls)))
-        self.scales = Scales()
-        self.answered: dict[Call, Call | None] = {}  # The call that each continues, past any failed attempts.
+        self.roots = list(range(len(calls)))  # Union-find over ranks, so that links form no cycle.
+        self.scorer = LinkScorer()
+        self.answered: dict[Call, Call | None] = {}  # What each continues, past any failed attempts.
         self.clues = 0
         for call in calls:
             self._add(call)
@@ -50,13 +64,13 @@ class Linker:
         if asked and not call.input_gap:
             entries |= {("input", prints[asked - 1]), ("input ends", _pair(whole, asked - 1))}
             entries.add(("input ends with", whole[asked - 1].key))
-            if asked > 1 and whole[asked - 1].kind == TEXT:  # A prefill, which a replay joins to the reply.
+            if asked > 1 and whole[asked - 1].kind == ASSISTANT:  # A prefill, which a replay joins to the reply.
                 entries.add(("input", prints[asked - 2]))
         for at in range(asked, len(whole)):
             piece = whole[at]
             if not is_silent(piece):
                 entries |= {("history", prints[at]), ("reply after", _pair(whole, at)), ("reply", piece.key)}
-            if piece.kind == CALL and piece.call_id:
+            if piece.kind == TOOL_CALL and piece.call_id:
                 entries.add(("call", piece.call_id))
         for entry in entries:
             self.index[entry].append(call)
@@ -65,7 +79,7 @@ class Linker:
         for call in self.calls:
             self._link(call)
         for call in reversed(self.calls):
-            if call.before and call.recognised and call.before.before is None:
+            if call.before and call.reply_found and call.before.before is None:
                 self._widen(call.before, call)
 
     def _root(self, rank: int) -> int:
@@ -79,18 +93,18 @@ class Linker:
         if call.input_gap and (latest := self._latest_agreeing(call)) and (not found or found[0].rank < latest.rank):
             found = Link(latest, len(call.pieces if latest.input_gap else latest.pieces), False)
         if found:
-            call.before, call.at, call.recognised = found
+            call.before, call.at, call.reply_found = found
             before = found.before
             self.continued.add(before)
             self.answered[call] = self.answered.get(before) if before.failed else before
             self.roots[self._root(call.rank)] = self._root(before.rank)
-            stop, other_stop = self.scales.stops(call, found)
+            stop, other_stop = self.scorer.stops(call, found)
             call.trimmed = max(before.trimmed + other_stop - stop, 0)
 
     def _widen(self, first: Call, second: Call) -> None:
-        """A thread's first call may have been sent less than its second replays: then that is its history too."""
+        """If `Q2 → A2` is followed by `Q1 A1 Q2 A2 Q3`, put `Q1 A1` in front of the first call's history."""
         stop = second.at
-        replied = self.scales.reply_places(first)
+        replied = self.scorer.reply_places(first)
         while stop and second.pieces[stop - 1].key in replied:
             stop -= 1
         start = stop - len(first.pieces)
@@ -98,28 +112,28 @@ class Linker:
         has_turns = any(piece.kind in SAID_BY_MODEL for piece in earlier)
         if has_turns and keys(second.pieces[start:stop]) == keys(first.pieces):
             first.pieces = earlier + first.pieces
-            first.history = first.fresh = [piece.message for piece in first.pieces]
+            first.history = first.new_input = [piece.message for piece in first.pieces]
             self._link(first)
 
     def _likeliest(self, call: Call) -> Link | None:
-        """Short replies and repeated calls recur, so the last turn that looks like some call's need not be that one."""
+        """The best link. Several positions are tried, because a reply such as "OK" may be in a history many times."""
         prints, self.clues = _fingerprints(call.pieces), 0
-        issued = {piece.call_id for piece in call.pieces if piece.kind == CALL}
-        options: dict[Call, tuple[Weight, Link]] = {}  # The best place for each earlier call.
+        issued = {piece.call_id for piece in call.pieces if piece.kind == TOOL_CALL}
+        options: dict[Call, tuple[Score, Link]] = {}  # The best place for each earlier call.
         most = 0
         for at in range(len(prints) - 1, -1, -1):
             if most > at + 1 or self.clues > _CLUES:
                 break
             for link in dict.fromkeys(self._links_at(call, at, prints, issued)):
-                weight, rival = self.scales.weigh(call, link), options.get(link.before)
-                if weight and (rival is None or among_places(weight, link) > among_places(*rival)):
-                    options[link.before], most = (weight, link), max(most, weight.run)
+                score, rival = self.scorer.score(call, link), options.get(link.before)
+                if score and (rival is None or position_order(score, link) > position_order(*rival)):
+                    options[link.before], most = (score, link), max(most, score.run)
         if not options:
             return None
         best = max(options.values(), key=lambda option: (option[0], option[1].before not in self.continued))[1]
-        # A call's heir may explain less than it does, having been sent less or an edited history.
+        # A call that continues the best one is better still, even if a trimmed or edited history lowers its score.
         for link in sorted((link for _, link in options.values()), key=attrgetter("at")):
-            if link.at > best.at and (link.recognised or stands_in(call, link)):
+            if link.at > best.at and (link.reply_found or has_model_turn(call, link)):
                 best = link if best.before in islice(self._ancestors(link.before), _REACH) else best
         return best
 
@@ -137,14 +151,14 @@ class Linker:
             repliers.append(self._best(call, ("history", prints[at]), certain=True))
             repliers.append(self._best(call, ("reply after", _pair(call.pieces, at))))
             repliers.append(self._by_reply_alone(call, at))
-        elif piece.kind == RESULT and piece.call_id not in issued:
+        elif piece.kind == TOOL_RESULT and piece.call_id not in issued:
             repliers.append(self._best(call, ("call", piece.call_id)))
         yield from (Link(other, at, True) for other in repliers if other)
         if at + 1 < len(prints):
             yield from (Link(other, at + 1, False) for other in self._by_input(call, at, prints[at]) if other)
 
     def _best(self, call: Call, entry: Hashable, test: Test | None = None, *, certain: bool = False) -> Call | None:
-        """The likeliest call under an index entry. Only `certain` evidence outweighs a later start time."""
+        """The likeliest call that matches a clue. One that started later is accepted only for a `certain` clue."""
         listed = self.index.get(entry)
         if not listed:
             return None
@@ -173,10 +187,10 @@ class Linker:
         )
 
     def _retried(self, call: Call, fingerprint: int) -> Iterator[Call | None]:
-        """An attempt that came to nothing and was sent the same input, or more or less of the same history."""
+        """A call that failed or gave no reply, and whose input is the same as this one's or ends the same way."""
 
         def is_open(other: Call) -> bool:
-            if not other.came_to_nothing or other in self.continued or (other.rank > call.rank and call.failed):
+            if not other.gave_no_answer or other in self.continued or (other.rank > call.rank and call.failed):
                 return False
             return same_prompt(call, other) or (other.parent_id == call.parent_id and call.follows(other))
 
@@ -196,19 +210,21 @@ class Linker:
             if len(piece.text) >= DISTINCTIVE or piece.kind == COMPACTION:
                 return True
             near = other.parent_id == call.parent_id
-            if piece.call_id and piece.call_id in self.scales.reply_places(other):
+            if piece.call_id and piece.call_id in self.scorer.reply_places(other):
                 return len(piece.call_id) > 8 or not at or near
             led_alike = not at or bool(other.pieces and _is_shortened(call.pieces[at - 1], other.pieces[-1]))
             return call.follows(other) and (near or led_alike or bool(other.input_gap and same_prompt(call, other)))
 
-        def is_namesake(other: Call) -> bool:
-            return call.follows(other) and (piece.text, piece.call_id) in self.scales.reply_places(other)
+        def has_same_name_and_id(other: Call) -> bool:
+            return call.follows(other) and (piece.text, piece.call_id) in self.scorer.reply_places(other)
 
         found = self._best(call, ("reply", piece.key), is_plausible)
-        return found or (self._best(call, ("call", piece.call_id), is_namesake) if piece.kind == CALL else None)
+        return found or (
+            self._best(call, ("call", piece.call_id), has_same_name_and_id) if piece.kind == TOOL_CALL else None
+        )
 
     def _by_input(self, call: Call, at: int, fingerprint: int) -> Iterator[Call | None]:
-        """A call whose input ended here, and whose reply is missing from the history or past recognition."""
+        """A call whose input ended here, and whose reply the history leaves out or has changed."""
         answered = call.pieces[at + 1].kind in SAID_BY_MODEL
 
         def is_plausible(other: Call) -> bool:
@@ -240,6 +256,6 @@ class Linker:
 
 
 def _is_shortened(piece: Piece, whole: Piece) -> bool:
-    """Whether a text opens as another does, and is marked as not being all of it."""
+    """Whether a text is the start of another plus a mark such as `...` or `[shortened]`."""
     head, marked, _ = piece.text.replace("...", "[").replace("…", "[").rpartition("[")
     return bool(marked) and piece.kind == whole.kind and whole.text.startswith(head.strip())

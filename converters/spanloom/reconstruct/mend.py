@@ -1,4 +1,4 @@
-"""What a later history tells of an earlier call: the rest of its cut input, and which of its answers was used."""
+"""Use later histories to restore a call's cut input, and to find which of its alternative answers was used."""
 
 from bisect import bisect_right
 from collections.abc import Hashable
@@ -6,22 +6,22 @@ from itertools import pairwise
 
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, same_prompt
-from spanloom.reconstruct.pieces import RESULT, SAID_BY_MODEL, Cutter, Piece, agrees, begins, is_silent, keys
+from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, Piece, agrees, begins, is_silent, keys
 
 # These two bounds keep the work linear.
-_WITNESSES = 8
+_LATER_HISTORIES = 8
 """How many later histories are tried for one call."""
 _CONTEXT = 32
-"""How many pieces are restored ahead of a turn that another call accounts for."""
+"""How many pieces are restored before the previous call's reply. Earlier ones are known from that call."""
 
 
-def choose_answers(calls: list[Call], cutter: Cutter) -> None:
+def choose_answers(calls: list[Call]) -> None:
     """Of a call's alternative answers, keep the first that any history goes on from."""
     sampled = [call for call in calls if call.alternatives and call.pieces]
     pairs = {pair for call in (calls if sampled else ()) for pair in pairwise([None, *keys(call.pieces)])}
     said = {key for _, key in pairs}
     for call in sampled:
-        answers = [(answer, cutter.cut(answer)) for answer in call.alternatives]
+        answers = [(answer, call.splitter.split(answer)) for answer in call.alternatives]
         use = [((call.pieces[-1].key, pieces[0].key) in pairs, pieces[0].key in said) for _, pieces in answers]
         call.reply, call.reply_pieces = answers[use.index(max(use))]
 
@@ -36,7 +36,7 @@ def _last_turn(pieces: list[Piece]) -> int:
 
 def _completes(partial: Piece, whole: Piece) -> bool:
     """Whether the later history has the rest of a piece, and not a result that was blanked in the meantime."""
-    if partial.kind != RESULT or partial.key != whole.key:
+    if partial.kind != TOOL_RESULT or partial.key != whole.key:
         return True
     start, full = (getattr(piece.message.parts[-1], "response", None) for piece in (partial, whole))
     return type(start) is not str or type(full) is not str or full.startswith(start)
@@ -69,11 +69,11 @@ def _joined(visible: list[Piece], earlier: list[Piece], *, anchored: bool) -> li
     return None
 
 
-def _restore(call: Call, pieces: list[Piece], witness: Call) -> None:
-    if witness.prompt and same_prompt(call, witness):
-        call.prompt = witness.prompt
+def _restore(call: Call, pieces: list[Piece], source: Call) -> None:
+    if source.prompt and same_prompt(call, source):
+        call.prompt = source.prompt
     call.pieces, call.history, call.input_gap = pieces, [piece.message for piece in pieces], None
-    call.fresh = call.history
+    call.new_input = call.history
     call.losses.add(Loss.CONTENT_RECOVERED)
 
 
@@ -84,7 +84,7 @@ class _Mender:
         self.was_cut = [bool(call.input_gap) for call in calls]
         self.repliers: dict[Hashable, list[int]] = {}  # The ranks of the calls whose replies hold a piece.
         wanted = {call.reply_pieces[0].key for call in calls if call.input_gap and call.reply_pieces}
-        self.places: dict[Hashable, dict[int, list[int]]] = {key: {} for key in wanted}  # By rank: once per turn.
+        self.places: dict[Hashable, dict[int, list[int]]] = {key: {} for key in wanted}  # Key, rank, positions.
         for call in calls:
             for key in () if call.failed else set(keys(call.reply_pieces)):
                 self.repliers.setdefault(key, []).append(call.rank)
@@ -95,21 +95,23 @@ class _Mender:
                 elif piece.key in wanted and piece.key not in turn and not is_silent(piece):
                     turn.add(piece.key)
                     self.places[piece.key].setdefault(call.rank, []).append(at)
-        self.witnesses = {key: list(places) for key, places in self.places.items()}
+        self.replayed_by = {key: list(places) for key, places in self.places.items()}
 
     def from_replay(self, call: Call) -> None:
         """The input is what leads up to the call's reply in a later history."""
         key = call.reply_pieces[0].key
-        ranks, repliers = self.witnesses[key], self.repliers[key]
+        ranks, repliers = self.replayed_by[key], self.repliers[key]
         first = bisect_right(ranks, call.rank)
-        tied = [rank for rank in ranks[max(first - _WITNESSES, 0) : first] if self.calls[rank].start == call.start]
+        tied = [
+            rank for rank in ranks[max(first - _LATER_HISTORIES, 0) : first] if self.calls[rank].start == call.start
+        ]
         options = []
-        for rank in ranks[first : first + _WITNESSES] + tied:
+        for rank in ranks[first : first + _LATER_HISTORIES] + tied:
             # Calls in between that gave the same reply account for its later appearances.
             between = bisect_right(repliers, rank - 1) - bisect_right(repliers, call.rank)
             places = self.places[key][rank]
             at = places[max(len(places) - 1 - max(between, 0), 0)]
-            # What a cut has left of a history may hold only an earlier call's like reply.
+            # In a history that was cut, the match may be an earlier call's identical reply.
             if rank != call.rank and not (self.was_cut[rank] and repliers[0] < call.rank):
                 distance = self.was_cut[rank], len(self.recorded[rank]) - at
                 options.append((self.calls[rank].start, distance, rank, at))
@@ -117,24 +119,24 @@ class _Mender:
             if self._mend(call, self.recorded[rank][:at], self.calls[rank]):
                 return
 
-    def from_heir(self, call: Call, heir: Call) -> bool:
-        """With no whole reply to look for, the last turn in a later history is this call's, if it is no other's."""
-        at = _last_turn(heir.pieces)
-        if at < 0 or heir.input_gap or not heir.follows(call):
+    def from_next_call(self, call: Call, later: Call) -> bool:
+        """For a call whose reply is damaged too: take the last turn of a later history, unless another call gave it."""
+        at = _last_turn(later.pieces)
+        if at < 0 or later.input_gap or not later.follows(call):
             return False
         said = [piece for piece in call.reply_pieces[:1] if not is_silent(piece)]
-        beside = heir.rank > call.rank + 1 and not said and heir.pieces[at].key in self.repliers
-        return not beside and agrees(said, heir.pieces[at:]) and self._mend(call, heir.pieces[:at], heir)
+        beside = later.rank > call.rank + 1 and not said and later.pieces[at].key in self.repliers
+        return not beside and agrees(said, later.pieces[at:]) and self._mend(call, later.pieces[:at], later)
 
-    def _mend(self, call: Call, earlier: list[Piece], witness: Call) -> bool:
-        alike = call.parent_id == witness.parent_id or same_prompt(call, witness)
+    def _mend(self, call: Call, earlier: list[Piece], source: Call) -> bool:
+        alike = call.parent_id == source.parent_id or same_prompt(call, source)
         if not earlier or not (call.pieces or alike):
             return False
         turn = _last_turn(earlier)
         first = self.calls[self.repliers.get(earlier[turn].key, [call.rank])[0]]
         anchored = alike and turn >= 0 and first is not call and first.start <= call.start
         if pieces := _joined(call.pieces, earlier, anchored=anchored):
-            _restore(call, pieces, witness)
+            _restore(call, pieces, source)
         return bool(pieces)
 
     def from_retry(self, call: Call, retry: Call) -> bool:
@@ -151,15 +153,15 @@ class _Mender:
 
 
 def mend_inputs(calls: list[Call]) -> None:
-    """Restore each cut or missing input that a later call repeats. `calls` are in time order and have their pieces."""
+    """Restore each cut or missing input that a later call repeats. `calls` are in time order and have tlater pieces."""
     mender = _Mender(calls)
     for call in [call for call in reversed(calls) if call.input_gap]:
         if call.reply_pieces and not call.reply_gap and not call.failed:
             mender.from_replay(call)
             continue
-        for later in calls[call.rank + 1 : call.rank + 1 + _WITNESSES]:
-            answered = not call.failed and mender.from_heir(call, later)
-            if answered or (call.came_to_nothing and mender.from_retry(call, later)):
+        for later in calls[call.rank + 1 : call.rank + 1 + _LATER_HISTORIES]:
+            answered = not call.failed and mender.from_next_call(call, later)
+            if answered or (call.gave_no_answer and mender.from_retry(call, later)):
                 break
             if later.input_gap and same_prompt(call, later) and agrees(call.pieces, later.pieces, other_cut=True):
                 break  # The retry was cut as well, and any call after it was sent more.

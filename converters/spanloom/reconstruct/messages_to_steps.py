@@ -41,7 +41,7 @@ _SOURCES: dict[str, Literal["user", "system"]] = {"user": "user", "system": "sys
 
 
 @dataclass(slots=True, eq=False)
-class Issued:
+class ToolUse:
     """A tool call, and its result once there is one."""
 
     call: AtifToolCall
@@ -59,7 +59,7 @@ def observe(step: AtifStep, result: AtifObservationResult) -> AtifObservationRes
 
 
 def _finite(value: Any, losses: Losses) -> Any:
-    """The value without NaN, which is written as null and so cannot be there if no null is."""
+    """The value without NaN. NaN is encoded as null, so a value whose JSON has no null needs no repair."""
     return jsonio.repair(value, losses) if b"null" in jsonio.dumps(value) else value
 
 
@@ -90,13 +90,13 @@ def result_content(value: Any, losses: Losses) -> AtifContent:
 class StepWriter:
     """Appends one conversation's messages to a list of steps."""
 
-    __slots__ = ("_agent_step", "_open", "issued", "losses", "seed", "steps")
+    __slots__ = ("_agent_step", "_open", "losses", "seed", "steps", "tool_uses")
 
     def __init__(self, seed: str, losses: Losses) -> None:
         self.seed, self.losses = seed, losses
         self.steps: list[AtifStep] = []
-        self.issued: list[Issued] = []
-        self._open: dict[str | None, list[Issued]] = {}  # By recorded id: the calls of the last step that used it.
+        self.tool_uses: list[ToolUse] = []
+        self._open: dict[str | None, list[ToolUse]] = {}  # By recorded id: the calls of the last step that used it.
         self._agent_step: AtifStep | None = None
 
     def write(self, messages: list[OtelMessage], *, one_turn: bool = False, answerable: bool = True) -> None:
@@ -136,7 +136,7 @@ class StepWriter:
         self.steps.append(new_step(step_id=len(self.steps) + 1, source=_SOURCES[role], message=content, extra=extra))
 
     def _stands_alone(self, part: OtelPart) -> bool:
-        """Write a result or compaction, which is no part of the message that it came in."""
+        """If the part is a result or a compaction, write it by itself and return True."""
         if type(part) is OtelToolCallResponsePart:
             self.answer(part)
         elif type(part) is OtelCompactionPart:
@@ -213,7 +213,7 @@ class StepWriter:
 
     def _issue(self, parts: list[OtelToolCallPart], step: AtifStep, answerable: bool) -> list[AtifToolCall]:
         calls: list[AtifToolCall] = []
-        by_id: dict[str | None, list[Issued]] = {}
+        by_id: dict[str | None, list[ToolUse]] = {}
         for part in parts:
             call_id = recorded = part.id or None
             if call_id is None or call_id in by_id:
@@ -227,45 +227,45 @@ class StepWriter:
                         break
             calls.append(call := tool_call(call_id, part.name, arguments, self.losses))
             if answerable:
-                self.issued.append(issued := Issued(call, step, recorded))
-                by_id.setdefault(recorded, []).append(issued)
+                self.tool_uses.append(use := ToolUse(call, step, recorded))
+                by_id.setdefault(recorded, []).append(use)
         self._open |= by_id
         return calls
 
-    def _namesake(self, part: OtelToolCallResponsePart) -> Issued | None:
-        """A result with no id can only be known by a name that one unanswered call has."""
+    def _only_call_named(self, part: OtelToolCallResponsePart) -> ToolUse | None:
+        """For a result with no id: the unanswered call with its tool name, if there is exactly one."""
         name = getattr(part, "name", None)
         named = [each for each in self._open.get(None, [])[:64] if each.call.function_name == name and not each.result]
         return named[0] if len(named) == 1 else None
 
     def answer(self, part: OtelToolCallResponsePart, *, late: bool = False) -> None:
-        """`late`: the result was found in rewritten history, and only counts for a call that has none."""
+        """Attach a result to its call. A `late` one, found in an edited history, is used only if the call has none."""
         call_id, content = part.id, part.response
         if call_id and call_id in self._open:
             calls = self._open[call_id]
             while len(calls) > 1 and calls[0].result:  # Calls that share an id are answered in turn.
                 del calls[0]
-            issued: Issued | None = calls[0]
+            use: ToolUse | None = calls[0]
         else:
-            issued = None if call_id else self._namesake(part)
-        if late and (issued is None or issued.result):
+            use = None if call_id else self._only_call_named(part)
+        if late and (use is None or use.result):
             return
         if type(content) is not str:
             content = result_content(content, self.losses)
         if content in MASKS:
             self.losses.add(Loss.CONTENT_MISSING)
         extra = {slots.STATUS: "error"} if part.is_error else None
-        if issued is None:
+        if use is None:
             self.losses.add(Loss.RESULT_ORPHANED)
             self._orphan(content, (extra or {}) | {slots.ORPHAN_CALL_ID: call_id or None})
-        elif issued.result is None or issued.result.content != content:
-            result = new_result(source_call_id=issued.call.tool_call_id, content=content, extra=extra)
-            if issued.result is None:
-                issued.result = result
-            observe(issued.step, result)
+        elif use.result is None or use.result.content != content:
+            result = new_result(source_call_id=use.call.tool_call_id, content=content, extra=extra)
+            if use.result is None:
+                use.result = result
+            observe(use.step, result)
 
     def _orphan(self, content: AtifContent, extra: Json) -> None:
-        """Keep it on the agent step just before it; with none there, as a user step, which keeps the order."""
+        """Keep a result that has no call on the agent step just before it. If there is none, make it a user step."""
         if self.steps and self.steps[-1] is self._agent_step:
             observe(self.steps[-1], new_result(content=content, extra=extra))
         else:

@@ -1,4 +1,8 @@
-"""Messages cut into pieces that compare equal however a turn was spelled, split or merged."""
+"""Messages split into pieces: single texts, tool calls and results.
+
+Histories are compared piece by piece, because producers group a turn differently. One message with a text and two tool
+calls gives the same three pieces as three separate messages do.
+"""
 
 from __future__ import annotations
 
@@ -17,19 +21,18 @@ from spanloom.formats.otel import (
     OtelToolCallResponsePart,
     new_otel_message,
 )
-from spanloom.reconstruct.calls import Call
 
-TEXT, CALL, RESULT, COMPACTION = "assistant", "call", "result", "compaction"
-SAID_BY_MODEL = (TEXT, CALL)
+ASSISTANT, TOOL_CALL, TOOL_RESULT, COMPACTION = "assistant", "tool call", "tool result", "compaction"
+SAID_BY_MODEL = (ASSISTANT, TOOL_CALL)
 
 
 class Piece(NamedTuple):
     """One text, tool call, result or compaction."""
 
     kind: str
-    """One of the four constants above; for other text, its role."""
+    """`TOOL_CALL`, `TOOL_RESULT` or `COMPACTION`. For text, the role of its message."""
     key: Hashable
-    """Equal for two recordings of the same thing. A call's leaves out its id; a result's, its content."""
+    """Equal for two recordings of one thing. It ignores a tool call's id, and the content of a result with an id."""
     text: str
     """The text, or a call's name."""
     call_id: str | None
@@ -52,14 +55,14 @@ def _piece(role: str, parts: list[OtelPart], message: OtelMessage) -> Piece:
         message = new_otel_message(role=role, parts=parts)
     last = parts[-1] if parts else None
     if type(last) is OtelToolCallPart:
-        return Piece(CALL, (CALL, last.name, arguments_key(last.arguments)), last.name, last.id, message)
+        return Piece(TOOL_CALL, (TOOL_CALL, last.name, arguments_key(last.arguments)), last.name, last.id, message)
     if type(last) is OtelToolCallResponsePart:
-        return Piece(RESULT, (RESULT, last.id or arguments_key(last.response)), "", last.id, message)
+        return Piece(TOOL_RESULT, (TOOL_RESULT, last.id or arguments_key(last.response)), "", last.id, message)
     if type(last) is OtelCompactionPart:
         return Piece(COMPACTION, (COMPACTION, last.id or jsonio.canonical(last.model_dump())), "", None, message)
     texts = [part.content for part in parts if type(part) is OtelTextPart or type(part) is OtelRefusalPart]
     text = "\n".join(filter(None, texts)).strip()
-    if text or role == TEXT:
+    if text or role == ASSISTANT:
         return Piece(role, (role, text), text, None, message)
     return Piece(role, (role, jsonio.canonical([part.model_dump() for part in parts])), "", None, message)
 
@@ -68,7 +71,7 @@ def _says_something(parts: list[OtelPart]) -> bool:
     return any(type(part) is not OtelReasoningPart and getattr(part, "content", True) for part in parts)
 
 
-def _cut(message: OtelMessage) -> list[Piece]:
+def _split(message: OtelMessage) -> list[Piece]:
     role, pieces = message.role, []
     waiting: list[OtelPart] = []
     for part in message.parts:
@@ -85,32 +88,29 @@ def _cut(message: OtelMessage) -> list[Piece]:
     return pieces
 
 
-class Cutter:
-    """Cuts each message once, however many spans share it."""
+class Splitter:
+    """Splits messages into pieces, and remembers the result because the spans of a trace share their messages."""
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[OtelMessage, list[Piece]]] = {}
 
-    def cut(self, messages: Iterable[OtelMessage]) -> list[Piece]:
+    def split(self, messages: Iterable[OtelMessage]) -> list[Piece]:
         pieces: list[Piece] = []
         for message in messages:
             if id(message) not in self._known:
-                self._known[id(message)] = message, _cut(message)
+                self._known[id(message)] = message, _split(message)
             own = self._known[id(message)][1]
             if pieces and is_silent(pieces[-1]) and own[0].kind in SAID_BY_MODEL:
                 # Reasoning in a message of its own is often left out of a replay, so it must not count as a piece.
-                led = new_otel_message(role=TEXT, parts=pieces.pop().message.parts + own[0].message.parts)
+                led = new_otel_message(role=ASSISTANT, parts=pieces.pop().message.parts + own[0].message.parts)
                 own = [own[0]._replace(message=led), *own[1:]]
             pieces += own
         return pieces
 
-    def prepare(self, call: Call) -> None:
-        if not hasattr(call, "pieces"):
-            call.pieces, call.reply_pieces = self.cut(call.history), self.cut(call.reply)
-
 
 def is_silent(piece: Piece) -> bool:
-    return piece.kind == TEXT and not piece.text
+    """Whether it is an assistant message with no text, such as one that holds only reasoning."""
+    return piece.kind == ASSISTANT and not piece.text
 
 
 def keys(pieces: list[Piece]) -> list[Hashable]:

@@ -8,7 +8,7 @@ from spanloom.formats.otel import NEVER, OtelSpan, time_order
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.copies import Candidate, find_copies
-from spanloom.reconstruct.pieces import Cutter
+from spanloom.reconstruct.pieces import Splitter
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import AGENT, CALL, JUDGE, REQUESTS, TOOL, Kind
 
@@ -26,7 +26,9 @@ class Scope:
 
 
 @dataclass(slots=True)
-class Survey:
+class SpanTree:
+    """What a walk over the span tree found."""
+
     scopes: list[Scope]
     """Outer ones first."""
     copies: list[Call]
@@ -78,7 +80,8 @@ def _tree_order(by_id: dict[str, OtelSpan], losses: Losses) -> list[tuple[OtelSp
     return ordered
 
 
-def survey(spans: list[OtelSpan], cutter: Cutter, losses: Losses) -> Survey:
+def read_tree(spans: list[OtelSpan], losses: Losses) -> SpanTree:
+    splitter = Splitter()
     by_id = {span.span_id: span for span in spans}
     ordered = _tree_order(by_id, losses)
     top = Scope(None, None, None, [], [])
@@ -100,35 +103,36 @@ def survey(spans: list[OtelSpan], cutter: Cutter, losses: Losses) -> Survey:
             scopes.append(scope := Scope(kind, scope, span, [], []))
             agent = span
         if kind is CALL or span.output_messages or (span.input_messages and span.operation in REQUESTS):
-            scope.calls.append(call := Call(span, facts, agent))
+            scope.calls.append(call := Call(span, facts, agent, splitter))
             candidates.append((call, kind, outer))
             may_repeat = may_repeat or outer is not None or kind is not CALL
             outer = len(candidates) - 1
         above[depth + 1] = scope, agent, outer
-    copies = find_copies(candidates, cutter) if may_repeat else []
+    copies = find_copies(candidates) if may_repeat else []
     if skipped := set(copies):
         for scope in scopes:
             scope.calls = [call for call in scope.calls if call not in skipped]
-    return Survey(_dissolve_hosts(scopes), copies, ordered, by_id)
+    return SpanTree(_merge_top_agents(scopes), copies, ordered, by_id)
 
 
-def _dissolve_hosts(scopes: list[Scope]) -> list[Scope]:
-    """An agent span makes a subagent only below a tool, a judge, or an agent that calls a model itself.
+def _merge_top_agents(scopes: list[Scope]) -> list[Scope]:
+    """Merge the scopes of agent spans that are not subagents into the top scope.
 
-    Any other one just hosts the conversation, which may go on beside it or under the next such span.
+    An agent span starts a subagent only below a tool, a judge, or an agent that calls a model itself. Any other is part
+    of the main conversation, which may have one such span for each turn.
     """
     top, kept = scopes[0], scopes[:1]
-    idle = {top}  # The top, and the agent spans that were dissolved into it and have no calls of their own.
-    dissolved = set()
+    idle = {top}  # The top, and the agent spans that were merged into it and have no calls of their own.
+    merged = set()
     for scope in scopes[1:]:
         if scope.kind is AGENT and scope.outer in idle:
-            dissolved.add(scope)
+            merged.add(scope)
             if not scope.calls:
                 idle.add(scope)
             top.calls += scope.calls
             top.tools += scope.tools
         else:
-            if scope.outer in dissolved:
+            if scope.outer in merged:
                 scope.outer = top
             kept.append(scope)
     return kept

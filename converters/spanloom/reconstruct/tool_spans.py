@@ -14,7 +14,7 @@ from spanloom.formats.otel import NEVER, OtelSpan, time_order
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
-from spanloom.reconstruct.messages_to_steps import Issued, observe, result_content
+from spanloom.reconstruct.messages_to_steps import ToolUse, observe, result_content
 from spanloom.reconstruct.pieces import arguments_key
 from spanloom.reconstruct.span_details import carried, carries, merge_carried
 from spanloom.spans.facts import Facts, facts_of
@@ -31,8 +31,8 @@ def _start(span: OtelSpan) -> datetime:
     return span.start_time or NEVER
 
 
-def _call_key(issued: Issued) -> bytes | str:
-    return arguments_key(arguments_text(issued.call))
+def _call_key(use: ToolUse) -> bytes | str:
+    return arguments_key(arguments_text(use.call))
 
 
 class ToolSpans:
@@ -44,23 +44,23 @@ class ToolSpans:
         for span in self.unclaimed.values():
             self._by_id.setdefault(facts_of(span).tool_call_id, []).append(span)
 
-    def only_one(self, issued: Issued) -> OtelSpan | None:
+    def only_one(self, use: ToolUse) -> OtelSpan | None:
         """Claim the span with this call's id, if there is just one."""
-        spans = self.by_id(issued)
+        spans = self.by_id(use)
         return self.unclaimed.pop(spans[0].span_id, None) if len(spans) == 1 else None
 
-    def by_id(self, issued: Issued) -> list[OtelSpan]:
-        return self._by_id.get(issued.recorded_id, []) if issued.recorded_id else []
+    def by_id(self, use: ToolUse) -> list[OtelSpan]:
+        return self._by_id.get(use.recorded_id, []) if use.recorded_id else []
 
-    def by_id_and_arguments(self, issued: Issued) -> list[OtelSpan]:
-        return self._by_content.get(("id", issued.recorded_id or "", _call_key(issued)), [])
+    def by_id_and_arguments(self, use: ToolUse) -> list[OtelSpan]:
+        return self._by_content.get(("id", use.recorded_id or "", _call_key(use)), [])
 
-    def by_arguments(self, issued: Issued) -> list[OtelSpan]:
-        return self._by_content.get(("name", issued.call.function_name, _call_key(issued)), [])
+    def by_arguments(self, use: ToolUse) -> list[OtelSpan]:
+        return self._by_content.get(("name", use.call.function_name, _call_key(use)), [])
 
-    def by_name(self, issued: Issued) -> list[OtelSpan]:
+    def by_name(self, use: ToolUse) -> list[OtelSpan]:
         """Only those that record no arguments."""
-        return self._by_content.get(("name", issued.call.function_name, None), [])
+        return self._by_content.get(("name", use.call.function_name, None), [])
 
     @cached_property
     def _by_content(self) -> dict[Hashable, list[OtelSpan]]:
@@ -90,22 +90,22 @@ class ToolSpans:
         return self.unclaimed.pop(best.span_id)
 
 
-def apply_tool_span(span: OtelSpan, issued: Issued, losses: Losses, *, cut: bool = False) -> None:
-    """The result that the model saw stands, unless it was `cut` short on its way into the trace."""
-    facts, result = facts_of(span), issued.result
+def apply_tool_span(span: OtelSpan, use: ToolUse, losses: Losses, *, cut: bool = False) -> None:
+    """Add a tool span's times and status to a call. Its result is used only if the history's is missing or `cut`."""
+    facts, result = facts_of(span), use.result
     if carries(facts, slots.TOOL_CALL_EXTRA):
-        issued.call.extra = merge_carried(issued.call.extra or {}, facts, slots.TOOL_CALL_EXTRA, losses) or None
+        use.call.extra = merge_carried(use.call.extra or {}, facts, slots.TOOL_CALL_EXTRA, losses) or None
     if result is None or cut:
         if (value := facts.tool_result) is not None:
             losses.extend(span.output_losses or {})
-            result = result or observe(issued.step, new_result(source_call_id=issued.call.tool_call_id))
+            result = result or observe(use.step, new_result(source_call_id=use.call.tool_call_id))
             result.content = result_content(writable(value, losses), losses)
         elif result is None:
             if span.status != "error" and not carries(facts, slots.RESULT_EXTRA):
                 return
             losses.add(Loss.CONTENT_MISSING, not carries(facts, slots.RESULT_EXTRA))
-            result = observe(issued.step, new_result(source_call_id=issued.call.tool_call_id))
-        issued.result = result
+            result = observe(use.step, new_result(source_call_id=use.call.tool_call_id))
+        use.result = result
     extra: Json = {}
     if span.status != "unset":
         extra[slots.STATUS] = span.status
@@ -119,17 +119,17 @@ def apply_tool_span(span: OtelSpan, issued: Issued, losses: Losses, *, cut: bool
         extra = merge_carried(extra, facts, slots.RESULT_EXTRA, losses)
     result.extra = (extra | result.extra if result.extra else extra) or None
     if carries(facts, slots.ADDITIONAL_RESULTS):
-        _add_further_results(facts, issued, result, losses)
+        _add_further_results(facts, use, result, losses)
 
 
-def _add_further_results(facts: Facts, issued: Issued, first: AtifObservationResult, losses: Losses) -> None:
+def _add_further_results(facts: Facts, use: ToolUse, first: AtifObservationResult, losses: Losses) -> None:
     try:
         stored = carried(facts, slots.ADDITIONAL_RESULTS, list, losses) or []
         further = [AtifObservationResult.model_validate(raw) for raw in stored]
     except ValidationError:
         losses.add(Loss.VALUE_INVALID)
         return
-    results = issued.step.observation.results if issued.step.observation else []
+    results = use.step.observation.results if use.step.observation else []
     results[:] = [each for each in results if each is first or each.source_call_id != first.source_call_id]
     for result in further:
         result.source_call_id, result.subagent_trajectory_ref = first.source_call_id, None

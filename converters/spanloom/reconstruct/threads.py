@@ -6,10 +6,10 @@ from spanloom.formats.otel import NEVER, OtelMessage
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.align import align, place_blank
 from spanloom.reconstruct.calls import Call, differ, same_prompt
-from spanloom.reconstruct.copies import drop_twins
+from spanloom.reconstruct.copies import drop_sibling_copies
 from spanloom.reconstruct.link import DISTINCTIVE, Linker
 from spanloom.reconstruct.mend import choose_answers, mend_inputs
-from spanloom.reconstruct.pieces import COMPACTION, SAID_BY_MODEL, TEXT, Cutter, keys
+from spanloom.reconstruct.pieces import ASSISTANT, COMPACTION, SAID_BY_MODEL, Splitter, keys
 
 Thread = list[Call]
 
@@ -17,20 +17,20 @@ _OPEN_THREADS = 8
 """How many recent threads under one parent span a call may be joined to."""
 
 
-def threads_of(calls: list[Call], cutter: Cutter, copies: list[Call], losses: Losses) -> list[Thread]:
+def threads_of(calls: list[Call], copies: list[Call], losses: Losses) -> list[Thread]:
     """Aligned threads, in order of their first calls. Calls that turn out to be copies are added to `copies`."""
     numbered = calls[0].facts.ordinal is not None and all(call.facts.ordinal is not None for call in calls)
     calls = sorted(calls, key=(lambda call: (call.facts.ordinal, *call.order())) if numbered else Call.order)
-    if _is_one_run(calls, cutter, numbered=numbered):
+    if _is_one_run(calls, numbered=numbered):
         return [calls]
     blanks = [call for call in calls if call.is_blank]
     calls = [call for call in calls if not call.is_blank]
     for call in calls:
-        cutter.prepare(call)
-        call.fresh, call.retried = call.history, False
-    calls, twins = drop_twins(calls, cutter)
-    copies += twins
-    choose_answers(calls, cutter)
+        call.split()
+        call.new_input, call.retried = call.history, False
+    calls, sibling_copies = drop_sibling_copies(calls)
+    copies += sibling_copies
+    choose_answers(calls)
     if any(call.input_gap for call in calls):
         mend_inputs(_ranked(calls, numbered=numbered))
     calls = _ranked(calls, numbered=numbered)
@@ -44,7 +44,7 @@ def threads_of(calls: list[Call], cutter: Cutter, copies: list[Call], losses: Lo
 
 
 def _ranked(calls: list[Call], *, numbered: bool) -> list[Call]:
-    """Where times tie, pieces measure a history as messages cannot: dialects split turns differently."""
+    """Sort and number the calls. At equal times, the one whose history has fewer pieces comes first."""
     if not numbered:
         calls = sorted(calls, key=lambda call: (call.start, call.end, len(call.pieces), not call.failed))
     for rank, call in enumerate(calls):
@@ -52,17 +52,17 @@ def _ranked(calls: list[Call], *, numbered: bool) -> list[Call]:
     return calls
 
 
-def _same_turn(reply: list[OtelMessage], replay: list[OtelMessage], cutter: Cutter) -> bool:
+def _same_turn(reply: list[OtelMessage], replay: list[OtelMessage], splitter: Splitter) -> bool:
     if len(reply) == len(replay) == 1 and reply[0] is replay[0]:
         return True
-    said, replayed = cutter.cut(reply), cutter.cut(replay)
+    said, replayed = splitter.split(reply), splitter.split(replay)
     return keys(said) == keys(replayed) and [piece.call_id for piece in said] == [piece.call_id for piece in replayed]
 
 
-def _is_one_run(calls: list[Call], cutter: Cutter, *, numbered: bool) -> bool:
-    """Whether each call was sent the last one's input and reply, then something new: the common case, and no search.
+def _is_one_run(calls: list[Call], *, numbered: bool) -> bool:
+    """Whether each history is the previous call's input and reply plus new input. This common case needs no search.
 
-    Numbered calls were written from a trajectory, in which anything may follow anything.
+    `numbered` calls were written from an ATIF trajectory, so their order is known and fewer checks apply.
     """
     before = calls[0]
     if before.is_blank and not numbered:
@@ -72,23 +72,23 @@ def _is_one_run(calls: list[Call], cutter: Cutter, *, numbered: bool) -> bool:
         stop = asked + len(before.reply)
         if call.input_gap or before.input_gap or history[:asked] != before.history:
             return False
-        if not _same_turn(before.reply, history[asked:stop], cutter):
+        if not _same_turn(before.reply, history[asked:stop], call.splitter):
             if not (numbered and before.failed):
                 return False
             stop = asked
-        call.fresh = history[stop:]
+        call.new_input = history[stop:]
         if not numbered:
             if before.reply_gap or before.failed or not before.reply:
                 return False
-            for message in call.fresh:
-                if message.role == TEXT:
+            for message in call.new_input:
+                if message.role == ASSISTANT:
                     return False
         before = call
     return True
 
 
 def _branches(calls: list[Call]) -> list[Thread]:
-    """Where several calls continue one, the longest line carries the thread on and the others start their own."""
+    """Turn links into threads. If several calls continue one call, the longest branch stays in its thread."""
     after: dict[Call | None, list[Call]] = {}
     for call in calls:
         after.setdefault(call.before, []).append(call)
@@ -97,24 +97,26 @@ def _branches(calls: list[Call]) -> list[Thread]:
         ordered += after.get(call, ())
     answers: dict[Call, int] = {}
     for call in reversed(ordered):
-        answers[call] = (not call.came_to_nothing) + max((answers[later] for later in after.get(call, ())), default=0)
+        answers[call] = (not call.gave_no_answer) + max((answers[later] for later in after.get(call, ())), default=0)
 
     threads, heads = [], list(after.get(None, ()))
     for call in heads:
         thread = [call]
         while options := after.get(call):
-            heir = max(options, key=lambda option: (answers[option], same_prompt(option, thread[-1]), -option.rank))
+            successor = max(
+                options, key=lambda option: (answers[option], same_prompt(option, thread[-1]), -option.rank)
+            )
             for option in options:
-                if option is heir:
+                if option is successor:
                     continue
-                if answers[option] or option.rank > heir.rank or not same_prompt(option, heir):
+                if answers[option] or option.rank > successor.rank or not same_prompt(option, successor):
                     heads.append(option)
                     continue
                 attempts = [option]
                 for attempt in attempts:
                     attempts += after.get(attempt, ())
                 thread += attempts
-            thread.append(call := heir)
+            thread.append(call := successor)
         threads.append(thread)
     return sorted(threads, key=lambda thread: thread[0].rank)
 
@@ -123,10 +125,10 @@ def _has_history(call: Call) -> bool:
     return any(piece.kind in SAID_BY_MODEL for piece in call.pieces)
 
 
-def _spans_turns(thread: Thread) -> bool:
-    """Whether a call is sent an answer from before its user's last message, which per-turn input never is."""
+def _resends_turns(thread: Thread) -> bool:
+    """Whether the last history has an answer and then a user message, which shows that whole histories are sent."""
     kinds = [piece.kind for piece in thread[-1].pieces]
-    return TEXT in kinds and "user" in kinds[kinds.index(TEXT) :]
+    return ASSISTANT in kinds and "user" in kinds[kinds.index(ASSISTANT) :]
 
 
 def _may_join(first: Call, last: Call, prompted: Call) -> bool:
@@ -139,12 +141,12 @@ def _may_join(first: Call, last: Call, prompted: Call) -> bool:
     )
 
 
-def _feeds(last: Call, others: list[Thread]) -> bool:
-    """Whether a call's answer was worked into another thread's own turn, as a planner's is. Then it is a helper."""
+def _is_quoted(last: Call, others: list[Thread]) -> bool:
+    """Whether another thread quotes this call's answer in an assistant message, as an agent quotes its planner."""
     answer = last.reply_pieces[-1].text if last.reply_pieces else ""
     later = (other[0] for other in others if other[0].rank > last.rank)
     return len(answer) >= DISTINCTIVE and any(
-        piece.kind == TEXT and answer in piece.text for call in later for piece in call.pieces[-_OPEN_THREADS:]
+        piece.kind == ASSISTANT and answer in piece.text for call in later for piece in call.pieces[-_OPEN_THREADS:]
     )
 
 
@@ -152,16 +154,16 @@ def _join(threads: list[Thread]) -> list[Thread]:
     """Join threads that share no history: per-turn input under one parent span, and restarts after a compaction."""
     joined: list[Thread] = []
     recent: dict[str | None, list[Thread]] = {}
-    per_turn: dict[int, Call] = {}  # By a thread's id: its last call that had a system prompt, else its first.
+    per_turn: dict[int, Call] = {}  # For each thread of per-turn input, by `id`: the call with its latest prompt.
     for thread in threads:
         first, host = thread[0], None
         nearby = recent.setdefault(first.parent_id, [])
         if first.before is None and any(piece.kind == COMPACTION for piece in first.pieces):
             hosts = [other for other in nearby or joined[-_OPEN_THREADS:] if first.follows(other[-1])]
             host = max(hosts, key=lambda other: (same_prompt(first, other[-1]), other[-1].rank), default=None)
-        elif first.before is None and not _has_history(first) and not _spans_turns(thread):
+        elif first.before is None and not _has_history(first) and not _resends_turns(thread):
             hosts = [each for each in nearby if id(each) in per_turn and _may_join(first, each[-1], per_turn[id(each)])]
-            hosts = [each for each in hosts if not _feeds(each[-1], nearby)]
+            hosts = [each for each in hosts if not _is_quoted(each[-1], nearby)]
             host = max(hosts, key=lambda other: other[-1].rank, default=None)
             first.losses.add(Loss.TURN_JOINED, host is not None)
         if host is None:
@@ -170,7 +172,7 @@ def _join(threads: list[Thread]) -> list[Thread]:
             per_turn[id(host)] = first
         else:
             host += thread
-        if _has_history(first) or any(call.replays for call in thread):
+        if _has_history(first) or any(call.resends_history for call in thread):
             per_turn.pop(id(host), None)
         elif first.prompt and id(host) in per_turn:
             per_turn[id(host)] = first
@@ -178,7 +180,7 @@ def _join(threads: list[Thread]) -> list[Thread]:
 
 
 def _place_blanks(threads: list[Thread], blanks: list[Call], losses: Losses) -> None:
-    """A call with no content belongs, if anywhere, to the longest thread under its parent span, or amid the longest."""
+    """Put each call without messages in the longest thread under its parent span, else within the longest of all."""
     by_length = sorted(threads, key=len) if blanks else []
     hosts = {call.parent_id: thread for thread in by_length for call in thread}
     for blank in blanks:

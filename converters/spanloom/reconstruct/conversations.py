@@ -10,15 +10,15 @@ from spanloom.errors import Reason, Rejected
 from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallPart
 from spanloom.losses import Losses
 from spanloom.reconstruct.calls import Call
-from spanloom.reconstruct.chains import Thread, threads_of
-from spanloom.reconstruct.pieces import Cutter
-from spanloom.reconstruct.scopes import Scope, Survey, survey
+from spanloom.reconstruct.scopes import Scope, SpanTree, read_tree
+from spanloom.reconstruct.threads import Thread, threads_of
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import Kind
 
 _MAX_DEPTH = 32
 """Conversations nested deeper than this are embedded beside their parents, so that the document can be written."""
 _DELEGATORS = 8
+"""Only this many of the longest conversations are tried as the parent of a subagent."""
 
 
 @dataclass(slots=True, eq=False)
@@ -37,10 +37,12 @@ class Conversation:
 
 
 @dataclass(slots=True)
-class Family:
+class Reconstruction:
+    """The conversations of one trace."""
+
     conversations: list[Conversation]
     """The main one first, and each parent before its children."""
-    survey: Survey
+    tree: SpanTree
     losses: Losses
     """Those of the trace as a whole."""
 
@@ -50,9 +52,9 @@ def _prominence(conversation: Conversation) -> tuple[int, float]:
     return len(conversation.calls), -conversation.calls[0].start.timestamp()
 
 
-def _refusal(found: Survey) -> Rejected:
-    spans = [span for span, _ in found.spans]
-    calls = [call for scope in found.scopes for call in scope.calls]
+def _refusal(tree: SpanTree) -> Rejected:
+    spans = [span for span, _ in tree.spans]
+    calls = [call for scope in tree.scopes for call in scope.calls]
     telling = [call.span for call in calls] or spans
     if telling and all(facts_of(span).is_summary for span in telling):
         detail = "The spans are list rows without attributes. Fetch each span's detail, which holds its messages."
@@ -63,26 +65,26 @@ def _refusal(found: Survey) -> Rejected:
     return Rejected(Reason.NO_MODEL_CALL, f"None of the trace's {len(spans)} spans is a model call.")
 
 
-def reconstruct(spans: list[OtelSpan]) -> Family:
+def reconstruct(spans: list[OtelSpan]) -> Reconstruction:
     """Raises `Rejected` if the spans record no conversation."""
-    cutter, losses = Cutter(), Losses()
-    found = survey(spans, cutter, losses)
+    losses = Losses()
+    tree = read_tree(spans, losses)
     by_scope = {
-        scope: [Conversation(thread, scope) for thread in threads_of(scope.calls, cutter, found.copies, losses)]
-        for scope in found.scopes
+        scope: [Conversation(thread, scope) for thread in threads_of(scope.calls, tree.copies, losses)]
+        for scope in tree.scopes
         if scope.calls
     }
-    everyone = [conversation for conversations in by_scope.values() for conversation in conversations]
-    if not everyone:
-        raise _refusal(found)
-    if len(everyone) > 1:
-        everyone = _arrange(found.scopes, by_scope, everyone)
-    everyone[0].kind = "main"
-    return Family(everyone, found, losses)
+    conversations = [conversation for own in by_scope.values() for conversation in own]
+    if not conversations:
+        raise _refusal(tree)
+    if len(conversations) > 1:
+        conversations = _arrange(tree.scopes, by_scope, conversations)
+    conversations[0].kind = "main"
+    return Reconstruction(conversations, tree, losses)
 
 
 def _arrange(
-    scopes: list[Scope], by_scope: dict[Scope, list[Conversation]], everyone: list[Conversation]
+    scopes: list[Scope], by_scope: dict[Scope, list[Conversation]], conversations: list[Conversation]
 ) -> list[Conversation]:
     top = by_scope.get(scopes[0], [])
     _find_delegates(top)
@@ -112,9 +114,9 @@ def _arrange(
         leads = leader is not None and scope.kind in (None, Kind.AGENT)
         owners[scope], tool_spans[scope] = (leader, None) if leads else (owner, tool_span)
 
-    unowned = [conversation for conversation in everyone if conversation.parent is None]
+    unowned = [conversation for conversation in conversations if conversation.parent is None]
     main = owners[scopes[0]] or max(unowned, key=lambda each: (each.kind == "subagent", *_prominence(each)))
-    for conversation in sorted(everyone, key=lambda each: each.calls[0].order()):
+    for conversation in sorted(conversations, key=lambda each: each.calls[0].order()):
         if conversation is not main:
             (conversation.parent or main).children.append(conversation)
     ordered = [main]
