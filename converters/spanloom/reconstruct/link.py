@@ -45,7 +45,7 @@ def _pair(pieces: list[Piece], at: int) -> Hashable:
 
 
 class Linker:
-    """Sets `before`, `at` and `reply_found` on the calls of one scope, which are in time order and have their pieces."""
+    """Sets `before`, `at` and `reply_found` on the calls of one scope, which are in time order and split."""
 
     def __init__(self, calls: list[Call]) -> None:
         self.calls = calls
