@@ -64,7 +64,7 @@ def test_what_announces_a_secret_stays(template, kind):
         "4242424242424241 fails the Luhn check",
         "1796083326639000003 and 1796083326639 are times, and 9999999999999995 has no issuer",
         f"0.{CARD}, {CARD}.5, call_{CARD}, ab{CARD}, {CARD}{CARD}",
-        "42424242-4242-4242-4242-424242424242 01E4RETAD28NNQW265S3QQQ89D +1 424 242 4242",
+        "42424242-4242-4242-4242-424242424242 01E4RETAD28NNQW265S3QQQ89D +1 124 242 4242",
         "risk-assessment-for-the-whole-quarter, sk-learn-is-a-fine-library",
         "logo@2x.png, react@18.2.0, @decorator, a@b",
         "api_key = os.environ.OPENAI_API_KEY; API_KEY=YOUR_KEY_GOES_HERE; Bearer authentication; max_tokens=100000",
@@ -131,7 +131,13 @@ def test_a_bad_pattern_is_refused_without_being_quoted(pattern, capfd):
     assert "hunter2" not in str(raised.value) + capfd.readouterr().err
 
 
-@pytest.mark.parametrize("unit", ["a", "a@", "a.", "4", "4242 ", "\\", "\\u005c", "[", '"', "eyJ", "sk-", "://a:"])
+@pytest.mark.parametrize(
+    "unit",
+    [
+        *("a", "a@", "a.", "4", "4242 ", "\\", "\\u005c", "[", '"', "eyJ", "sk-", "://a:"),
+        *("password=a(", "curl ", "%25", "\x1b[0m", "+1 2", "DE89 ", "-----BEGIN PRIVATE " + "KEY-----"),
+    ],
+)
 def test_long_runs_finish(unit):
     """Anything quadratic would take minutes here."""
     text = unit * (100_000 // len(unit)) + f" {EMAIL}"
