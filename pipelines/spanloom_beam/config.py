@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Source = Literal["spans", "atif", "chat", "responses"]
 Format = Literal["chat", "responses", "atif", "otel", "openai-sft", "trl", "parquet", "atif-files"]
-Secret = Literal["api_key", "token", "email", "card"]
+Secret = Literal["api_key", "token", "password", "email", "phone", "card", "iban"]
 Compression = Literal["gzip", "zstd"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
