@@ -15,7 +15,7 @@ import atheris
 
 with atheris.instrument_imports(include=["spanloom.spans", "spanloom.reconstruct", "spanloom.edges", "spanloom_beam"]):
     from spanloom_beam import Config
-    from spanloom_beam.batches import Batch, Tally
+    from spanloom_beam.batches import Batch, Counts
     from spanloom_beam.convert import convert
     from spanloom_beam.read.ranges import FileRange
     from spanloom_beam.read.records import key_records
@@ -72,11 +72,11 @@ def check(data: bytes, path: Path) -> None:
         key_records([FileRange(local_file(str(path)), str(path.parent), named=True)], CONFIG, ClusterShuffle())
     )
     traces = list(assemble_traces([each[1] for each in scanned if not isinstance(each, Batch)], most_bytes=1e9))
-    total = Tally()
+    total = Counts()
     for batch in [each for each in scanned if isinstance(each, Batch)] + list(convert(traces, CONFIG)):
-        total.extend(batch.tally)
-        for block in batch.blocks:
-            for line in block.data.splitlines():
+        total.extend(batch.counts)
+        for chunk in batch.chunks:
+            for line in chunk.data.splitlines():
                 row = json.loads(line.decode(), parse_constant=sys.exit)
                 assert row.get("reason") != "internal_error", row["detail"]
     counts = total.nested()["counts"]

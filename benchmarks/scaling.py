@@ -12,10 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from spanloom.edges.otel_to_atif import otel_to_atif
-from spanloom.rows.lines import atif_line, chat_line, responses_line
-from spanloom.rows.summary import rows_of
-from spanloom.spans.reader import read_trace
+from spanloom import Options, convert_trace
 
 Json = dict[str, Any]
 Shape = Callable[[int], list[Json]]
@@ -201,11 +198,7 @@ def cut_calls_then_the_whole(size: int) -> list[Json]:
 
 
 def convert(spans: list[Json]) -> None:
-    rows = rows_of(otel_to_atif(read_trace(spans)), "t")
-    atif_line(rows)
-    for row in rows:
-        chat_line(row)
-        responses_line(row)
+    convert_trace(spans, Options(to=["atif", "chat", "responses"], limits={"trace_mb": 1e6}), trace_id="t").rows()
 
 
 def seconds(spans: list[Json]) -> float:

@@ -3,52 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from spanloom.errors import Reason, Rejected
-from spanloom.formats.atif import (
-    AtifAgent,
-    AtifAudioSource,
-    AtifContentPart,
-    AtifFinalMetrics,
-    AtifImageSource,
-    AtifMetrics,
-    AtifObservation,
-    AtifObservationResult,
-    AtifStep,
-    AtifSubagentRef,
-    AtifToolCall,
-    AtifTrajectory,
-)
-from spanloom.formats.chat import (
-    AudioPart,
-    ChatConversation,
-    FilePart,
-    FunctionCall,
-    ImagePart,
-    Message,
-    RefusalPart,
-    StrategyToolCall,
-    TextPart,
-    ToolCall,
-)
-from spanloom.formats.otel import (
-    OtelBlobPart,
-    OtelCompactionPart,
-    OtelFilePart,
-    OtelGenericPart,
-    OtelMessage,
-    OtelReasoningPart,
-    OtelRefusalPart,
-    OtelSpan,
-    OtelTextPart,
-    OtelToolCallPart,
-    OtelToolCallResponsePart,
-    OtelTrace,
-    OtelUriPart,
-)
-from spanloom.formats.response import OutputItem, Response, ResponseUsage
-from spanloom.formats.responses import ResponsesConversation
-from spanloom.losses import Loss, Losses, Severity
-
 if TYPE_CHECKING:
     from spanloom.atif_reader import (
         AtifFile,
@@ -60,6 +14,53 @@ if TYPE_CHECKING:
         read_atif,
         upgrade_atif,
     )
+    from spanloom.convert import ConvertedTrace, convert_trace
+    from spanloom.errors import Reason, Rejected
+    from spanloom.formats.atif import (
+        AtifAgent,
+        AtifAudioSource,
+        AtifContentPart,
+        AtifFinalMetrics,
+        AtifImageSource,
+        AtifMetrics,
+        AtifObservation,
+        AtifObservationResult,
+        AtifStep,
+        AtifSubagentRef,
+        AtifToolCall,
+        AtifTrajectory,
+    )
+    from spanloom.formats.chat import (
+        AudioPart,
+        ChatConversation,
+        FilePart,
+        FunctionCall,
+        ImagePart,
+        Message,
+        RefusalPart,
+        StrategyToolCall,
+        TextPart,
+        ToolCall,
+    )
+    from spanloom.formats.otel import (
+        OtelBlobPart,
+        OtelCompactionPart,
+        OtelFilePart,
+        OtelGenericPart,
+        OtelMessage,
+        OtelReasoningPart,
+        OtelRefusalPart,
+        OtelSpan,
+        OtelTextPart,
+        OtelToolCallPart,
+        OtelToolCallResponsePart,
+        OtelTrace,
+        OtelUriPart,
+    )
+    from spanloom.formats.response import OutputItem, Response, ResponseUsage
+    from spanloom.formats.responses import ResponsesConversation
+    from spanloom.losses import Loss, Losses, Severity
+    from spanloom.options import Options
     from spanloom.signals import compute_signals, signal_evaluators
 
 __all__ = [
@@ -78,12 +79,14 @@ __all__ = [
     "AtifTrajectory",
     "AudioPart",
     "ChatConversation",
+    "ConvertedTrace",
     "FilePart",
     "FunctionCall",
     "ImagePart",
     "Loss",
     "Losses",
     "Message",
+    "Options",
     "OtelBlobPart",
     "OtelCompactionPart",
     "OtelFilePart",
@@ -110,6 +113,7 @@ __all__ = [
     "ToolCall",
     "check_atif",
     "compute_signals",
+    "convert_trace",
     "find_atif",
     "follow_atif",
     "parse_atif",
@@ -119,9 +123,26 @@ __all__ = [
     "upgrade_atif",
 ]
 
+_MODULES = (
+    "spanloom.errors",
+    "spanloom.formats.atif",
+    "spanloom.formats.chat",
+    "spanloom.formats.otel",
+    "spanloom.formats.response",
+    "spanloom.formats.responses",
+    "spanloom.losses",
+    "spanloom.options",
+    "spanloom.atif_reader",
+    "spanloom.signals",
+    "spanloom.convert",
+)
+"""Where the public names are defined, the quickest to import first."""
+
 
 def __getattr__(name: str) -> Any:
-    """The lenient reader and the tags load on first use."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("spanloom.signals" if "signal" in name else "spanloom.atif_reader"), name)
+    """Names load on first use, so that `spanloom --help` does not wait for pydantic."""
+    if name in __all__:
+        for module in map(import_module, _MODULES):
+            if hasattr(module, name):
+                return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,39 +1,47 @@
-"""What the stages hand to the writer: blocks of finished lines, and the tallies that account for them."""
+"""What the stages hand to the writer: finished lines, and the counts that go with them."""
 
 from __future__ import annotations
 
 import string
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import msgspec
 
 from spanloom import jsonio
+from spanloom.convert import ConvertedTrace
 from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
+from spanloom.outputs import INDEXES, REJECTED, stored_as
+from spanloom.outputs.base import file_name
+from spanloom.rows.models import FILE_REASONS, Rejection
 from spanloom_beam.config import Config
 from spanloom_beam.shuffle import Payload
 from spanloom_beam.storage import Place
 from spanloom_beam.storage.compression import compress
-from spanloom_beam.storage.manifest import INDEXES, REJECTED
 
 COUNTS = (
     *("files_read", "files_skipped", "files_damaged", "spans_read", "spans_duplicate", "records_rejected"),
     *("traces", "traces_converted", "traces_rejected", "traces_filtered"),
 )
 """Every name under the manifest's `counts`."""
-FILE_REASONS = (Reason.FILE_UNREADABLE, Reason.FILE_CUT, Reason.FILE_CHANGED, Reason.INFLATES_TOO_MUCH)
 _EXCERPT = 1 << 16
+_VERDICTS = {True: "fired", False: "clear", None: "inconclusive"}
 _WORD = string.ascii_letters + string.digits + "_-+/=.@%~"
 
 
-class Tally(dict[tuple[str, ...], int]):
-    """Exact totals, computed as data. Each key is a path in the manifest, such as `("losses", "chat", code)`."""
+class Counts(dict[tuple[str, ...], int]):
+    """The manifest's numbers, each under its path there, such as `("losses", "chat", code)`.
+
+    They travel with the rows, not as Beam counters, so work that a runner repeats is counted once.
+    """
 
     def __missing__(self, key: tuple[str, ...]) -> int:
         return 0
 
-    def extend(self, other: Tally) -> None:
+    def extend(self, other: Counts) -> None:
         for key, amount in other.items():
             self[key] += amount
 
@@ -50,7 +58,7 @@ class Tally(dict[tuple[str, ...], int]):
         return tree
 
 
-class Block(NamedTuple):
+class Chunk(NamedTuple):
     """Whole lines for one output folder. Those that go to JSONL shards are compressed as the shards are."""
 
     folder: str
@@ -61,107 +69,97 @@ class Block(NamedTuple):
     """As many lines for the folder's index, if it has one. They travel together so that they stay in step."""
 
 
-def is_jsonl(folder: str) -> bool:
-    return folder != "atif-files" and not folder.startswith("parquet/")
-
-
 @dataclass(slots=True)
 class Batch:
-    blocks: list[Block]
-    tally: Tally
+    chunks: list[Chunk]
+    counts: Counts
     progress: int = 0
     """How many bytes of input it completes."""
 
 
 @dataclass(slots=True)
-class Ledger:
+class BatchBuilder:
     """Collects the lines and the counts of one piece of work."""
 
     config: Config
-    tally: Tally = field(default_factory=Tally)
+    counts: Counts = field(default_factory=Counts)
     lines: dict[str, list[bytes]] = field(default_factory=dict)
 
-    def add_row(self, folder: str, line: bytes, losses: Losses) -> None:
-        self.lines.setdefault(folder, []).append(line)
-        self.count_row(folder, losses)
+    def add_trace(self, trace: ConvertedTrace) -> None:
+        counts, main = self.counts, trace.conversations[0].row
+        counts.count("traces_converted")
+        for folder, lines in trace.lines().items():
+            if stored_as(folder) == "files":  # The writer is sent the file's name, a space, and its content.
+                lines = [b"%s %s" % (file_name(main.trace_id, line).encode(), line) for line in lines]
+            self.lines.setdefault(folder, []).extend(lines)
+        for name, written in trace.written.items():
+            for losses in written.losses:
+                self._count_row(name, losses)
+            for exclusion in written.exclusions:
+                counts["excluded", name, exclusion.reason.value] += 1
+        for tag, verdict in (main.tags or {}).items():
+            for each, word in _VERDICTS.items():
+                counts["tags", tag, word] += verdict is each
 
-    def add_line(self, folder: str, line: bytes) -> None:
-        """A line that is not itself one of the manifest's `rows`."""
-        self.lines.setdefault(folder, []).append(line)
-
-    def count_row(self, folder: str, losses: Losses) -> None:
-        self.tally["rows", folder] += 1
+    def _count_row(self, name: str, losses: Losses) -> None:
+        self.counts["rows", name] += 1
         if losses:
             for loss, count in losses.items():
-                self.tally["losses", folder, loss.value] += count
-            self.tally["rows_with_content_loss", folder] += losses.has_content_loss()
+                self.counts["losses", name, loss.value] += count
+            self.counts["rows_with_content_loss", name] += losses.has_content_loss()
 
     def reject_record(self, fault: Rejected, place: Place, data: bytes = b"", trace_id: str | None = None) -> None:
         """Reject a record, or a file."""
-        self.tally.count("records_rejected")
-        self.tally.count("files_damaged", fault.reason in FILE_REASONS)
+        self.counts.count("records_rejected")
+        self.counts.count("files_damaged", fault.reason in FILE_REASONS)
         excerpt = data[:_EXCERPT].decode(errors="replace").rstrip("\r\n") or None
         if excerpt and self.config.redact and (len(data) >= _EXCERPT or fault.reason is Reason.FILE_CUT):
             excerpt = excerpt.rstrip(_WORD)  # No pattern would know the first half of a secret.
-        self._reject("read", fault, trace_id, place._asdict() | {"record": excerpt})
+        self._reject(Rejection("read", fault.reason, fault.detail, trace_id, *place, sources=None, record=excerpt))
 
     def reject_trace(self, fault: Rejected, trace_id: str, places: list[Place]) -> None:
-        self.tally.count("traces_rejected")
+        self.counts.count("traces_rejected")
         sources = sorted({place.source for place in places})
-        self._reject("convert", fault, trace_id, min(places, key=_position)._asdict() | {"sources": sources[:100]})
+        first = min(places, key=lambda place: (place.source, place.offset or 0))
+        self._reject(Rejection("convert", fault.reason, fault.detail, trace_id, *first, sources[:100], record=None))
 
-    def _reject(self, stage: str, fault: Rejected, trace_id: str | None, where: dict[str, Any]) -> None:
-        self.tally["rejected", fault.reason.value] += 1
-        row = {"stage": stage, "reason": fault.reason.value, "detail": fault.detail, "trace_id": trace_id}
-        row = row | dict.fromkeys((*Place._fields, "sources", "record")) | where
-        row = jsonio.repair(row, Losses())
-        self.add_line(REJECTED, jsonio.dumps(self._redacted(row) if self.config.redact else row))
+    def _reject(self, rejection: Rejection) -> None:
+        self.counts["rejected", rejection.reason.value] += 1
+        # A file's name need not be UTF-8.
+        rejection = msgspec.convert(jsonio.repair(msgspec.to_builtins(rejection), Losses()), Rejection)
+        if self.config.redact:
+            from spanloom.redaction import redact_rejection  # Only a run that redacts pays for importing RE2.
 
-    def _redacted(self, rejection: Json) -> Json:
-        redactor, losses = self.config.redactor(), Losses()
-        changed = {name: redactor.value(rejection[name], losses) for name in ("detail", "source", "sources", "record")}
-        changed["trace_id"] = rejection["trace_id"] and redactor.identifier(rejection["trace_id"], losses)
-        if losses:
-            self.tally["losses", REJECTED, Loss.REDACTED.value] += losses[Loss.REDACTED]
-        return rejection | changed
-
-    def begin(self) -> Ledger:
-        """A ledger for one trace, to `absorb` once all of its lines have been made."""
-        return Ledger(self.config)
-
-    def absorb(self, other: Ledger) -> None:
-        self.tally.extend(other.tally)
-        for folder, lines in other.lines.items():
-            self.lines.setdefault(folder, []).extend(lines)
+            redact_rejection(rejection, self.config.redactor(), losses := Losses())
+            if losses:
+                self.counts["losses", REJECTED, Loss.REDACTED.value] += losses[Loss.REDACTED]
+        self.lines.setdefault(REJECTED, []).append(msgspec.json.encode(rejection))
 
     def close(self) -> Batch:
-        """Everything so far, in blocks small enough to fill shards evenly. The ledger starts again empty."""
+        """Everything so far, in chunks small enough to fill shards evenly. The builder starts again empty."""
         most = self.config.shard_mb * 1e6 / 8
         indexes = {folder: self.lines.pop(index) for folder, index in INDEXES.items() if index in self.lines}
 
         def joined(folder: str, lines: list[bytes]) -> bytes:
-            return compress(b"\n".join([*lines, b""]), self.config.compress if is_jsonl(folder) else None)
+            return compress(b"\n".join([*lines, b""]), self.config.compress if stored_as(folder) == "jsonl" else None)
 
-        blocks = [
-            Block(
+        chunks = [
+            Chunk(
                 folder,
-                joined(folder, lines[run]),
-                run.stop - run.start,
-                joined(INDEXES[folder], indexes[folder][run]) if folder in indexes else None,
+                joined(folder, lines[part]),
+                part.stop - part.start,
+                joined(INDEXES[folder], indexes[folder][part]) if folder in indexes else None,
             )
             for folder, lines in self.lines.items()
-            for run in _runs(lines, most)
+            for part in _slices(lines, most)
         ]
-        batch = Batch(blocks, self.tally)
-        self.tally, self.lines = Tally(), {}
+        batch = Batch(chunks, self.counts)
+        self.counts, self.lines = Counts(), {}
         return batch
 
 
-def _position(place: Place) -> tuple[str, int]:
-    return place.source, place.offset or 0
-
-
-def _runs(lines: list[bytes], most: float) -> Iterator[slice]:
+def _slices(lines: list[bytes], most: float) -> Iterator[slice]:
+    """Consecutive slices of at most `most` bytes, unless one line is longer."""
     start = size = 0
     for at, line in enumerate(lines):
         if size and size + len(line) > most:

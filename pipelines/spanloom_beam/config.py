@@ -1,182 +1,49 @@
 """The job's options. Defaults live here; a TOML file overrides them, and flags override the file."""
 
-import os
 import tomllib
-from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError
 
-from spanloom.jsonio import MAX_DEPTH, Json, repair
+from spanloom.jsonio import Json, repair
 from spanloom.losses import Losses
-from spanloom.signals import TAG_NAMES, Thresholds
-from spanloom_beam.days import parse_day
+from spanloom.options import Options
+from spanloom.rows.options import Fraction, Section
 from spanloom_beam.errors import UsageError
 
-if TYPE_CHECKING:
-    from spanloom.redaction import Redactor
-
-Source = Literal["spans", "atif", "chat", "responses"]
-Format = Literal["chat", "responses", "atif", "otel", "openai-sft", "trl", "parquet", "atif-files"]
-Secret = Literal["api_key", "token", "password", "email", "phone", "card", "iban"]
 Compression = Literal["gzip", "zstd"]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def runner_name(name: Any) -> Any:
     return name.lower().removesuffix("runner").replace("fnapi", "direct") if isinstance(name, str) else name
 
 
-def _undashed(value: Any) -> Any:
-    """20261201 is a day. Pydantic would take it, or a bare year, for seconds since 1970."""
-    text = str(value)
-    return date.fromisoformat(text).isoformat() if text.isdigit() and 4 <= len(text) <= 8 else value
-
-
-def _day(value: Any) -> Any:
-    return parse_day(value) if str(value).startswith(("today", "yesterday")) else _undashed(value)
-
-
-def _in_utc(moment: datetime) -> datetime:
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def _tag(name: str) -> str:
-    if name not in TAG_NAMES:
-        raise ValueError(f"{name!r} is not one of {', '.join(TAG_NAMES)}")
-    return name
-
-
-def _thresholds(value: Any) -> Any:
-    """A file is read here, once, so that workers need not see it and the manifest holds the numbers."""
-    try:
-        return Thresholds.load(value) if isinstance(value, str | os.PathLike) else value
-    except OSError as error:
-        raise ValueError(f"cannot read {value}: {error.strerror}") from None
-
-
-def _pattern(source: str) -> str:
-    from spanloom.redaction.patterns import custom_pattern
-
-    return custom_pattern(source).source
-
-
-@lru_cache(maxsize=8)
-def _redactor(patterns: tuple[str, ...], kinds: tuple[str, ...]) -> "Redactor":
-    from spanloom.redaction import Redactor
-
-    return Redactor(patterns, kinds=kinds)
-
-
-Tag = Annotated[str, AfterValidator(_tag)]
-Time = Annotated[datetime, BeforeValidator(_undashed), AfterValidator(_in_utc)]
-Day = Annotated[date, BeforeValidator(_day)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True, defer_build=True)
-
-
-class Filter(Section):
-    """Which traces and rows to keep. An empty list keeps all."""
-
-    agents: list[str] = []
-    models: list[str] = []
-    statuses: list[Literal["ok", "incomplete", "failed"]] = []
-    kinds: list[Literal["main", "subagent", "side"]] = []
-    tags: list[Tag] = []
-    """At least one of these fired."""
-    without_tags: list[Tag] = []
-    """None of these fired."""
-    trace_ids: frozenset[str] = frozenset()
-    sample: Share = 1.0
-    """The share of traces to keep, chosen by a hash of the trace id and `seed`."""
-    seed: int = 0
-
-
-class Trl(Section):
-    reasoning: bool = False
-    """Write each turn's `reasoning_content`."""
-    images: bool = False
-    """Keep conversations with images, which only a vision model's template can render."""
-
-
-class Limits(Section):
-    """Far above real use. What exceeds one is rejected by the limit's name."""
-
-    record_mb: float = Field(default=128, gt=0)
-    trace_mb: float = Field(default=512, gt=0)
-    depth: int = Field(default=MAX_DEPTH, ge=8, le=MAX_DEPTH)
-    id_length: int = Field(default=1024, ge=64, le=100_000)
-    inflation: int = Field(default=900, ge=2)
-    """How many times its size an archive may inflate to, once it has passed four times `record_mb`."""
-    bad_records_in_a_row: int = Field(default=100_000, ge=1)
-
-
 class Gates(Section):
     """What makes a published run exit with 3."""
 
     max_damaged_files: int = Field(default=0, ge=0)
-    max_unreadable_records: Share = 0.01
-    max_rejected_traces: Share = 0.1
+    max_unreadable_records: Fraction = 0.01
+    max_rejected_traces: Fraction = 0.1
     """Of the traces that have a model call."""
-    max_content_loss: Share = 1.0
+    max_content_loss: Fraction = 1.0
     """Of the rows of each format."""
     max_internal_errors: int = Field(default=0, ge=0)
     min_traces: int = Field(default=1, ge=0)
 
 
-class Config(Section):
-    inputs: list[str] = []
+class Config(Options):
+    """The library's options, and those of the job: where to read and write, and how to run."""
+
+    inputs: list[str] = Field(default=[])
     out: str = ""
-    source: Source = Field(default="spans", alias="from")
-    to: list[Format] = Field(default=["chat"], min_length=1)
     runner: Annotated[Literal["direct", "flink", "dataflow"], BeforeValidator(runner_name)] = "direct"
     workers: int | None = Field(default=None, ge=1)
-    """On the direct runner, every core when the input repays it."""
+    """On the direct runner, the default grows with the input, up to the number of cores."""
     compress: Compression | None = None
     shard_mb: float = Field(default=100, gt=0)
     overwrite: bool = False
-    date: Day | None = None
-    """Fills `{date}`, `{date-1}` and `{date+1}` in paths, and sets the window to that day."""
-    since: Time | None = None
-    until: Time | None = None
-    attributes: list[str] = []
-    """Span attributes to copy onto rows."""
-    tags: bool = False
-    """Implied by `thresholds`, and by a filter on tags."""
-    thresholds: Annotated[Thresholds | None, BeforeValidator(_thresholds)] = None
-    """The path of a file from `spanloom calibrate`, or its content as a table."""
-    redact: bool = False
-    """Implied by `redact_patterns`."""
-    redact_built_in: list[Secret] = list(get_args(Secret))
-    redact_patterns: list[Annotated[str, AfterValidator(_pattern)]] = Field(default=[], repr=False)
-    trl: Trl = Field(default_factory=Trl)
-    filter: Filter = Field(default_factory=Filter)
-    limits: Limits = Field(default_factory=Limits)
     gates: Gates = Field(default_factory=Gates)
-    beam_options: list[str] = []
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        fields = self.__dict__
-        fields["to"] = list(dict.fromkeys(self.to))
-        fields["tags"] = bool(self.tags or self.thresholds or self.filter.tags or self.filter.without_tags)
-        fields["redact"] = self.redact or bool(self.redact_patterns)
-        if self.redact:
-            self.redactor()
-        if self.date:
-            midnight = datetime.combine(self.date, time(), UTC)
-            fields.update(since=self.since or midnight, until=self.until or midnight + timedelta(days=1))
-        if self.attributes and self.source != "spans":
-            raise ValueError("attributes are copied from spans; rows read from another format keep their own")
-        if self.since and self.until and self.since >= self.until:
-            raise ValueError("since must be before until")
-        return self
-
-    def redactor(self) -> "Redactor":
-        return _redactor(tuple(self.redact_patterns), tuple(self.redact_built_in))
+    beam_options: list[str] = Field(default=[])
 
     def recorded(self) -> Json:
         """The options as the manifest holds them. Beam's are left out: they may hold credentials."""

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
+from spanloom.rows.days import parse_day
 from spanloom_beam.errors import Interrupted, RunFailed, UsageError
 from spanloom_beam.terminal import plain
 
 MAX_DAYS = 1000
 DATE_PLACEHOLDER = re.compile(r"\{date([+-]\d{1,3})?(?::([^{}]+))?\}")
-_RELATIVE = re.compile(r"(today|yesterday)([+-]\d{1,4})?")
 _BEST_TO_WORST = (0, 3, 2, 1)
 """Exit codes. A day that was published with a fault (3) is better than one that was refused (2) or that failed (1)."""
 
@@ -20,17 +20,6 @@ class Outcome(NamedTuple):
 
     exit_code: int
     summary: str
-
-
-def parse_day(text: str, today: date | None = None) -> date:
-    """Read `2026-12-01`, `20261201`, `today`, `yesterday` or `today-3`, in UTC. Raises `ValueError`."""
-    if relative := _RELATIVE.fullmatch(text):
-        offset = int(relative[2] or 0) - (relative[1] == "yesterday")
-        return (today or datetime.now(UTC).date()) + timedelta(days=offset)
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        raise ValueError(f"{text!r} is not a day such as 2026-12-01, yesterday or today-3") from None
 
 
 def parse_days(text: str, today: date | None = None) -> list[date]:

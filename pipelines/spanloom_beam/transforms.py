@@ -18,8 +18,9 @@ from apache_beam.transforms.window import GlobalWindows
 from spanloom import jsonio
 from spanloom.errors import Rejected
 from spanloom.jsonio import Json
+from spanloom.outputs import FOLDERS, INDEXES, stored_as
 from spanloom_beam import storage
-from spanloom_beam.batches import Batch, Ledger, Tally, is_jsonl
+from spanloom_beam.batches import Batch, BatchBuilder, Counts
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
 from spanloom_beam.monitoring import metrics
@@ -31,7 +32,7 @@ from spanloom_beam.runners.pool import TaskQueue
 from spanloom_beam.shuffle import Keyed, Shuffle, fetch, shuffle_for
 from spanloom_beam.shuffle.oversized import TrimOversizedTraces
 from spanloom_beam.shuffle.traces import RawTrace, assemble_traces
-from spanloom_beam.storage import Storage, compression, manifest
+from spanloom_beam.storage import Storage, compression
 from spanloom_beam.write.publish import RESULT, Run
 from spanloom_beam.write.shards import Shard, ShardWriter
 
@@ -134,7 +135,7 @@ class Rows(_Composite):
     """One or more collections of batches to the lines of one folder, such as `chat` or `rejected`, as dicts."""
 
     def __init__(self, folder: str) -> None:
-        if folder not in manifest.FOLDERS or folder == "parquet" or not is_jsonl(folder):
+        if folder not in FOLDERS or stored_as(folder) != "jsonl":
             raise ValueError(f"{folder!r} is not one of a run's JSONL folders")
         super().__init__(f"Rows({folder})")
         self._folder = folder
@@ -147,8 +148,8 @@ class Totals(_Composite):
     """One or more collections of batches to one dict, with a manifest's `counts`, `rows`, `losses` and `rejected`."""
 
     def expand(self, batches: beam.PCollection[Batch] | Sequence[beam.PCollection[Batch]]) -> beam.PCollection[Json]:
-        tallies = _from_each(batches, "Tally", lambda: beam.Map(lambda batch: batch.tally))
-        return tallies | "Sum" >> beam.CombineGlobally(_sum) | "Nest" >> beam.Map(lambda tally: tally.nested())
+        all_counts = _from_each(batches, "Counts", lambda: beam.Map(lambda batch: batch.counts))
+        return all_counts | "Sum" >> beam.CombineGlobally(_sum) | "Nest" >> beam.Map(lambda counts: counts.nested())
 
 
 class WriteRows(_Composite):
@@ -200,28 +201,28 @@ def _assemble(group: tuple[str, Iterable[bytes]], most_bytes: float) -> Iterator
 
 
 def _rows(batch: Batch, folder: str) -> Iterator[Json]:
-    for block in batch.blocks:
-        held = {block.folder: block.data, manifest.INDEXES.get(block.folder): block.index_data}
+    for chunk in batch.chunks:
+        held = {chunk.folder: chunk.data, INDEXES.get(chunk.folder): chunk.index_data}
         if data := held.get(folder):
             stream = io.BufferedReader(io.BytesIO(fetch(data)))
             yield from map(jsonio.decode, compression.inflating(stream) or stream)
 
 
-def _sum(tallies: Iterable[Tally]) -> Tally:
-    total = Tally()
-    for tally in tallies:
-        total.extend(tally)
+def _sum(all_counts: Iterable[Counts]) -> Counts:
+    total = Counts()
+    for counts in all_counts:
+        total.extend(counts)
     return total
 
 
 def _record(bundles: tuple[str, Iterable[Any]], config: Config, work: str, detached: Run | None) -> str:
-    shards, tallies = [], Tally()
-    for written, tally in bundles[1]:
+    shards, all_counts = [], Counts()
+    for written, counts in bundles[1]:
         shards += [shard._asdict() for shard in written]
-        tallies.extend(tally)
+        all_counts.extend(counts)
     path = storage.join(work, RESULT)
     Storage(config.beam_options).write(
-        path, jsonio.dumps({"files": sorted(shards, key=lambda shard: shard["path"])} | tallies.nested())
+        path, jsonio.dumps({"files": sorted(shards, key=lambda shard: shard["path"])} | all_counts.nested())
     )
     if detached:
         detached.publish_from_worker()
@@ -248,8 +249,8 @@ class _KeyRecords(beam.DoFn):
         if not isinstance(output, Batch):
             return value
         if self._local.bars:
-            self._local.bars.read(output.progress, output.tally["counts", "spans_read"])
-        metrics.report(output.tally, losses_of=self._config.to[0])
+            self._local.bars.read(output.progress, output.counts["counts", "spans_read"])
+        metrics.report(output.counts, losses_of=self._config.to[0])
         return beam.pvalue.TaggedOutput("notes", value)
 
 
@@ -293,7 +294,7 @@ class _Convert(_MapTraces):
 
     def start_bundle(self) -> None:
         super().start_bundle()
-        self._refused = Ledger(self._config)
+        self._refused = BatchBuilder(self._config)
 
     def process(self, trace: RawTrace) -> Iterator[Batch]:
         if not (self._keep and trace.size <= self._config.limits.trace_mb * 1e6 and self._refuses(self._keep, trace)):
@@ -303,19 +304,19 @@ class _Convert(_MapTraces):
         try:
             if keep(trace):
                 return False
-            self._refused.tally.count("traces_filtered")
+            self._refused.counts.count("traces_filtered")
         except Rejected as fault:
             self._refused.reject_trace(fault, trace.trace_id, trace.places())
-        self._refused.tally.count("traces")
+        self._refused.counts.count("traces")
         return True
 
     def _reported(self, batch: Batch) -> Batch:
-        metrics.report(batch.tally, losses_of=self._config.to[0])
+        metrics.report(batch.counts, losses_of=self._config.to[0])
         return batch
 
     def _remaining(self) -> Iterator[Batch]:
         yield from map(self._reported, super()._remaining())
-        if self._refused.tally:
+        if self._refused.counts:
             yield self._reported(self._refused.close())
 
 
@@ -326,13 +327,13 @@ class _Write(beam.DoFn):
         self._config, self._work = config, work
 
     def start_bundle(self) -> None:
-        self._writer, self._shards, self._tally = ShardWriter(self._work, self._config), list[Shard](), Tally()
+        self._writer, self._shards, self._counts = ShardWriter(self._work, self._config), list[Shard](), Counts()
 
     def process(self, batch: Batch) -> Iterable[tuple[str, Any]]:
-        for block in batch.blocks:
-            self._shards += self._writer.write(block)
-        self._tally.extend(batch.tally)
+        for chunk in batch.chunks:
+            self._shards += self._writer.write(chunk)
+        self._counts.extend(batch.counts)
         return ()
 
     def finish_bundle(self) -> Iterator[Any]:
-        yield GlobalWindows.windowed_value(("run", (self._shards + self._writer.close(), self._tally)))
+        yield GlobalWindows.windowed_value(("run", (self._shards + self._writer.close(), self._counts)))

@@ -3,27 +3,23 @@
 import json
 from pathlib import Path
 
-from spanloom.edges.otel_to_atif import otel_to_atif
-from spanloom.rows.lines import atif_line, chat_line, otel_line, responses_line
-from spanloom.rows.summary import rows_of
+from spanloom import Options, convert_trace
 from spanloom.spans.layouts import trace_id_of, unwrap
-from spanloom.spans.reader import read_trace
 
 
-def rows_from(records):
-    trace = read_trace(unwrap(records))
-    return rows_of(otel_to_atif(trace), trace.trace_id)
+def converted(records, *formats):
+    result = convert_trace(records, Options(to=list(formats)))
+    if result.rejection:
+        raise result.rejection.__cause__ or result.rejection  # A bug must not pass for a rejection.
+    return result
 
 
 def chat_rows(records):
-    return [json.loads(chat_line(row)[0]) for row in rows_from(records)]
+    return converted(records, "chat").rows()
 
 
 def all_lines(records):
-    """The ATIF line, the OTel line, then each row's chat and Responses lines."""
-    rows = rows_from(records)
-    per_row = [write(row)[0] for row in rows for write in (chat_line, responses_line)]
-    return [atif_line(rows)[0], otel_line(rows)[0], *per_row]
+    return converted(records, "atif", "otel", "chat", "responses").lines()
 
 
 def codes(row):

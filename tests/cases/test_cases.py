@@ -1,12 +1,9 @@
 """One small trace per production fault. The expected results are model-labelled."""
 
-import json
-
 import pytest
 
 from spanloom.errors import Rejected
-from spanloom.rows.lines import otel_line
-from tests.cases.checking import all_lines, chat_rows, differences, read_cases, rows_from
+from tests.cases.checking import all_lines, chat_rows, converted, differences, read_cases
 
 CASES = read_cases()
 CONVERTIBLE = [name for name, (_, expected) in CASES.items() if not expected.get("rejected")]
@@ -24,7 +21,7 @@ def test_a_case_gives_its_conversation(name):
 
 def test_calls_without_content_are_rejected():
     with pytest.raises(Rejected) as caught:
-        rows_from(CASES["content_capture_off"][0])
+        chat_rows(CASES["content_capture_off"][0])
     assert caught.value.reason == "no_message_content"
 
 
@@ -37,12 +34,12 @@ def test_the_order_of_spans_changes_no_byte(name):
 @pytest.mark.parametrize("name", [name for name in CONVERTIBLE if name != "empty_call_ids"])
 def test_the_otel_line_reads_back_as_the_same_chat_rows(name):
     records = CASES[name][0]
-    assert chat_rows([json.loads(otel_line(rows_from(records))[0])]) == chat_rows(records)
+    assert chat_rows(converted(records, "otel").rows("otel")) == chat_rows(records)
 
 
 def test_the_otel_line_counts_the_results_that_it_cannot_link():
     records = CASES["empty_call_ids"][0]
-    line, losses = otel_line(rows_from(records))
-    assert losses["result_dropped"] == 2
+    written = converted(records, "otel").written["otel"]
+    assert written.losses[0]["result_dropped"] == 2
     kept = [message for message in chat_rows(records)[0]["messages"] if message["content"] not in ("7", "0")]
-    assert chat_rows([json.loads(line)])[0]["messages"] == kept
+    assert chat_rows(written.lines)[0]["messages"] == kept

@@ -89,10 +89,10 @@ def check(seed):
         return []
     assert json.dumps(spans) == before, seed
     assert all_lines(spans[::-1]) == lines, seed
-    documents = [json.loads(line.decode(), parse_constant=refuse) for line in lines]
-    atif.Trajectory.model_validate(documents[0])
+    documents = {name: [json.loads(line.decode(), parse_constant=refuse) for line in lines[name]] for name in lines}
+    atif.Trajectory.model_validate(documents["atif"][0])
     message_type, tool_type = openai_types()
-    for row in documents[2::2]:
+    for row in documents["chat"]:
         for message in row["messages"]:
             # The openai types are lazy about lists: they check an item only when it is read.
             valid = message_type.validate_python(message)
@@ -100,7 +100,7 @@ def check(seed):
             assert len(list(valid["content"] or ())) == len(message["content"] or ())
         for tool in row["tools"]:
             tool_type.validate_python(tool)
-    return documents[2::2]
+    return documents["chat"]
 
 
 @pytest.mark.parametrize("batch", range(4))

@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 import pytest
 
 from spanloom.losses import Loss
+from spanloom.rows.models import Row, Usage
 from spanloom_beam import Config, run_job
 from spanloom_beam.inspect import runs
 from spanloom_beam.inspect.reporting import digest
@@ -145,7 +146,8 @@ def test_a_digest_stays_small_however_varied_the_rows(monkeypatch):
     found = digest.Digest("", {}, "chat")
     for year in range(2000, 2500):
         known = {"agent": f"agent {year}", "started_at": f"{year}-01-01T00:00:00Z"}
-        found.add(runs.RowFacts(str(-year), "", "main", "failed", runs.Usage(cost_usd=1), [], **known))
+        known |= dict.fromkeys(("parent_id", "session_id", "ended_at")) | {"usage": Usage(None, None, None, None, 1)}
+        found.add(Row(trace_id=str(-year), id="", kind="main", status="failed", losses=[], **{"model": None} | known))
     assert (len(found.agents.named), found.agents.overflow.cost, found.totals.cost) == (20, 480, 500)
     assert len(found.timeline.starts()) <= digest.MOST_BARS
     assert sum(found.timeline.counts[start, "failed"] for start in found.timeline.starts()) == 500

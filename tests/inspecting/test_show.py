@@ -175,7 +175,7 @@ def test_a_run_that_cannot_be_read_back_is_shown_from_its_inputs(spanloom, train
 
 
 def test_a_trace_is_gathered_from_every_stretch_and_archive(spanloom, tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "_STRETCH", 700)
+    monkeypatch.setattr(search, "_RANGE_BYTES", 700)
     others = [call(f"other-{number}", "pad " * number) for number in range(60)]
     spans = [call("t", "pad " * 20 * number, span_id=f"c{number}", second=number) for number in range(13)]
     ids_last = [dict(reversed(span.items())) for span in spans]

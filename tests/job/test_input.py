@@ -7,6 +7,7 @@ import random
 
 import pytest
 
+from spanloom import convert as library
 from spanloom_beam import Config, convert
 from spanloom_beam.errors import UsageError
 from spanloom_beam.read.listing import match_inputs
@@ -134,7 +135,7 @@ def test_a_large_jsonl_file_is_divided_and_an_array_is_not(tmp_path):
     notes = [
         each for task in tasks for each in key_records(task, config, ClusterShuffle()) if not isinstance(each, tuple)
     ]
-    assert sum(batch.tally["counts", "spans_read"] for batch in notes) == 2 * len(spans)
+    assert sum(batch.counts["counts", "spans_read"] for batch in notes) == 2 * len(spans)
 
 
 def damaged(data):
@@ -260,7 +261,7 @@ def test_a_file_that_changes_between_the_two_reads_gives_no_row(tmp_path, change
     parcels = [each[1] for each in key_records(task, config, LocalShuffle(str(tmp_path))) if isinstance(each, tuple)]
     change(source)
     (batch,) = convert.convert(list(assemble_traces(parcels, most_bytes=1e9)), config)
-    totals = batch.tally.nested()
+    totals = batch.counts.nested()
     assert (totals["rejected"], totals["counts"]["files_damaged"], "rows" in totals) == ({"file_changed": 1}, 1, False)
 
 
@@ -269,16 +270,16 @@ def test_a_file_that_grows_while_it_is_scanned_is_noticed(tmp_path):
     config = Config(inputs=[str(source)])
     (task,) = plan_reads(match_inputs(config)[0], FROM_ENVIRONMENT)
     source.write_bytes(source.read_bytes() * 2)
-    assert list(key_records(task, config, ClusterShuffle()))[-1].tally["rejected", "file_changed"] == 1
+    assert list(key_records(task, config, ClusterShuffle()))[-1].counts["rejected", "file_changed"] == 1
 
 
 def test_a_bug_costs_one_trace_fails_a_gate_and_quotes_nothing(tmp_path, monkeypatch):
-    real = convert.otel_to_atif
+    real = library.otel_to_atif
 
     def faulty(spans, **_):
         return {"t0000": real}[spans.trace_id](spans) if spans.trace_id == "t0001" else real(spans)
 
-    monkeypatch.setattr(convert, "otel_to_atif", faulty)
+    monkeypatch.setattr(library, "otel_to_atif", faulty)
     manifest = dumps.convert(write(tmp_path / "a.jsonl", traces(12)), tmp_path / "out")
     (row,) = rows(tmp_path / "out", "rejected")
     assert (row["reason"], gates(manifest), len(rows(tmp_path / "out"))) == (

@@ -2,13 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import get_args
 
+from spanloom.outputs import FORMATS
 from spanloom_beam import Config, run_job
-from spanloom_beam.config import Format
 from spanloom_beam.inspect.runs import read_lines
 
-EVERY_FORMAT = list(get_args(Format))
+EVERY_FORMAT = list(FORMATS)
 WEATHER = {
     "type": "function",
     "name": "weather",

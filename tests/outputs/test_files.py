@@ -10,11 +10,11 @@ import pyarrow.parquet
 import pytest
 from jsonschema import Draft202012Validator
 
-from spanloom.rows.schemas import row_schemas
-from spanloom.rows.tables import TABLES
-from spanloom.rows.training import Exclusion
+from spanloom.outputs.parquet import TABLES
+from spanloom.outputs.schemas import row_schemas
+from spanloom.rows.models import ExclusionReason
 from spanloom_beam import dataset_args
-from spanloom_beam.batches import Block
+from spanloom_beam.batches import Chunk
 from spanloom_beam.cli import main
 from spanloom_beam.errors import UsageError
 from spanloom_beam.write.parquet import arrow_schema
@@ -51,7 +51,7 @@ def test_overwriting_leaves_only_the_new_run(tmp_path, night_records):
     assert_listed(second)
     assert set(second.paths("atif-files/")) < set(first.paths("atif-files/"))
     assert [row["trace_id"] for row in second.rows("openai-sft-index")] == ["plain"]
-    assert table(second, "traces").schema == arrow_schema("traces")
+    assert table(second, "traces").schema == arrow_schema(TABLES["traces"])
     Output(tmp_path, night_records[:1], overwrite=True)
     assert sorted(path.name for path in second.folder.iterdir()) == ["chat", "manifest.json"]
 
@@ -66,8 +66,8 @@ def test_atif_files_are_safely_named_documents(night):
 
 
 def test_a_bundle_that_runs_twice_writes_the_same_document(tmp_path):
-    block = Block("atif-files", b"t-1.json {}\n", 1)
-    first, second = (list(ShardWriter(str(tmp_path), Config()).write(block)) for _ in range(2))
+    chunk = Chunk("atif-files", b"t-1.json {}\n", 1)
+    first, second = (list(ShardWriter(str(tmp_path), Config()).write(chunk)) for _ in range(2))
     assert first == second
     assert [path.read_bytes() for path in tmp_path.glob("*/*")] == [b"{}\n"]
 
@@ -155,4 +155,4 @@ def test_datasets_loads_a_compressed_run_with_default_options(tmp_path, night_re
 def test_the_manual_names_every_reason_and_column():
     manual = (DOCS / "outputs.md").read_text()
     columns = [name for columns in TABLES.values() for name in columns if not name.startswith("tag_")]
-    assert [name for name in (*Exclusion, *columns, *EVERY_FORMAT) if f"`{name}`" not in manual] == []
+    assert [name for name in (*ExclusionReason, *columns, *EVERY_FORMAT) if f"`{name}`" not in manual] == []

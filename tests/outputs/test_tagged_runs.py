@@ -97,7 +97,7 @@ def test_calibrating_on_nothing_writes_nothing(tmp_path):
 
 
 def test_a_worker_imports_nothing_that_only_some_runs_need():
-    unwanted = "{'apache_beam', 'pyarrow', 're2', 'spanloom.rows.training', 'spanloom.rows.tables'}"
+    unwanted = "{'apache_beam', 'pyarrow', 're2', 'spanloom.outputs.trl', 'spanloom.outputs.parquet'}"
     code = f"import sys, spanloom_beam.job as job; job.Config(); assert not {unwanted} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert all(map(find_spec, literal_eval(unwanted)))  # A module that was renamed would never be found imported.

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.cases.build import answer, asks, call, result, span, stories, system, tool, user
-from tests.cases.checking import chat_rows, codes, rows_from
+from tests.cases.checking import chat_rows, codes, converted
 
 Q1, A1, Q2, A2, Q3, A3 = (make(f"{letter}{n}") for n in (1, 2, 3) for make, letter in ((user, "q"), (answer, "a")))
 OK = answer("OK")
@@ -231,10 +231,10 @@ def test_a_join_is_counted_as_a_repair():
 
 def test_a_retried_attempt_stays_in_atif_with_its_error_and_its_tokens_count():
     failed = call("c1", 0, [Q1], answer("a"), tokens=3, attributes={"error.type": "timeout"})
-    (row,) = rows_from([failed, call("c2", 2, [Q1], A1, tokens=4)])
-    _, attempt, retry = row.trajectory.steps
+    (main,) = converted([failed, call("c2", 2, [Q1], A1, tokens=4)], "chat").conversations
+    _, attempt, retry = main.trajectory.steps
     assert (attempt.message, attempt.extra["error_type"], retry.message) == ("a", "timeout", "a1")
-    assert row.fields["usage"]["prompt_tokens"] == 7
+    assert main.row.usage.prompt_tokens == 7
 
 
 def test_a_summary_of_calls_without_content_has_their_tokens():

@@ -96,7 +96,7 @@ def test_an_object_that_changes_or_goes_after_the_listing_is_rejected(bucket):
     put(bucket, "changed.jsonl", dumps.trace("two"))
     bucket.store.delete([f"{bucket.url}/in/gone.jsonl"])
     *_, notes = key_records(splits, config, ClusterShuffle())
-    assert notes.tally.nested()["rejected"] == {"file_changed": 1, "file_unreadable": 1}
+    assert notes.counts.nested()["rejected"] == {"file_changed": 1, "file_unreadable": 1}
 
 
 def test_requests_grow_with_files_and_not_with_spans(s3):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.cases.build import answer, asks, call, result, span, stories, system, told, user
-from tests.cases.checking import chat_rows, codes, rows_from
+from tests.cases.checking import chat_rows, codes, converted
 
 ASKED, ANSWERED = [user("q")], [answer("a")]
 LONE = {"required": "n"}
@@ -202,7 +202,7 @@ def test_instructions(key, value):
     ],
 )
 def test_reasoning(replies):
-    _, step = rows_from([call("c", 0, ASKED, *replies)])[0].trajectory.steps
+    _, step = converted([call("c", 0, ASKED, *replies)], "chat").conversations[0].trajectory.steps
     assert (step.message, step.reasoning_content) == ("a", "hm")
 
 

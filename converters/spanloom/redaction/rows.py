@@ -10,7 +10,8 @@ from spanloom.formats.content import arguments_text, tool_call
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.redaction.text import Redactor
-from spanloom.rows.summary import Row
+from spanloom.rows.conversations import Conversation
+from spanloom.rows.models import Rejection
 
 _IDS = frozenset({
     *("session_id", "trajectory_id", "tool_call_id", "source_call_id", "function_id", "parent_id"),
@@ -24,21 +25,30 @@ _MEASURED = frozenset({
 })  # fmt: skip
 
 
-def redact_row(row: Row, redactor: Redactor) -> None:
-    """Change the row in place, and count in its losses. An embedded trajectory is another row's to redact."""
-    trajectory, fields = row.trajectory, row.fields
-    own = {name: value for name, value in trajectory.__dict__.items() if name != "subagent_trajectories"}
+def redact_conversation(conversation: Conversation, redactor: Redactor) -> None:
+    """Change the row and its trajectory in place, and count in its losses. Embedded trajectories are left alone."""
+    trajectory, row = conversation.trajectory, conversation.row
+    own = {name: value for name, value in members_of(trajectory).items() if name in type(trajectory).model_fields}
+    del own["subagent_trajectories"]
     if redactor.may_change(jsonio.dumps(own, members_of)):
-        trajectory.__dict__.update(_fields(own, redactor, trajectory.losses))
+        for name, value in _fields(own, redactor, trajectory.losses).items():
+            setattr(trajectory, name, value)
     again = Losses()  # These repeat what the trajectory holds.
     for name in ("trace_id", "id", "parent_id", "session_id", "agent", "model"):
         redact = redactor.text if name in ("agent", "model") else redactor.identifier
-        if (value := fields[name]) and not (name in ("id", "parent_id") and _is_invented(value)):
-            fields[name] = redact(value, again)
+        if (value := getattr(row, name)) and not (name in ("id", "parent_id") and _is_invented(value)):
+            setattr(row, name, redact(value, again))
     trajectory.losses.cover(again)
-    if attributes := fields.get("attributes"):  # Their names are the user's own, and are the columns.
-        redacted = redactor.value(attributes, trajectory.losses)
-        fields["attributes"] = dict(zip(attributes, redacted.values(), strict=True))
+    if row.attributes:  # Their names are the user's own, and are the columns.
+        redacted = redactor.value(row.attributes, trajectory.losses)
+        row.attributes = dict(zip(row.attributes, redacted.values(), strict=True))
+
+
+def redact_rejection(rejection: Rejection, redactor: Redactor, losses: Losses) -> None:
+    """Change the rejection in place, and count in `losses`."""
+    for name in ("detail", "source", "sources", "record"):
+        setattr(rejection, name, redactor.value(getattr(rejection, name), losses))
+    rejection.trace_id = rejection.trace_id and redactor.identifier(rejection.trace_id, losses)
 
 
 def _is_invented(row_id: str) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from spanloom.signals import Calibrator
-from spanloom_beam.batches import Tally
+from spanloom_beam.batches import Counts
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
 from spanloom_beam.job import start_reading
@@ -16,7 +16,7 @@ from spanloom_beam.runners import open_pipeline
 from spanloom_beam.runners.local import local_resources
 from spanloom_beam.shuffle.traces import RawTrace
 
-_Measured = tuple[Calibrator, Tally]
+_Measured = tuple[Calibrator, Counts]
 
 
 def calibrate(config: Config) -> _Measured:
@@ -39,7 +39,7 @@ def _build(pipeline: Any, config: Config, scratch: str, result: Path) -> None:
 
     read = pipeline | ReadSpans(config, scratch=scratch)
     measured = read.parcels | GroupTraces(config) | MapTraces(_measure, config)
-    counted = read.notes | "Counts" >> beam.Map(lambda batch: (Calibrator(), batch.tally))
+    counted = read.notes | "Counts" >> beam.Map(lambda batch: (Calibrator(), batch.counts))
     # The direct runner holds a Flatten's input in memory, so each side is merged first.
     sides = [side | f"Merge{number}" >> beam.CombineGlobally(_merge) for number, side in enumerate((measured, counted))]
     total = sides | beam.Flatten() | beam.CombineGlobally(_merge)
@@ -48,13 +48,14 @@ def _build(pipeline: Any, config: Config, scratch: str, result: Path) -> None:
 
 def _measure(traces: list[RawTrace], config: Config) -> Iterator[_Measured]:
     calibrator = Calibrator()
-    (batch,) = convert(traces, config, write=lambda trace, _: calibrator.add(trace.rows[0].trajectory))
-    yield calibrator, batch.tally
+    config = config.model_copy(update={"to": [], "redact": False})
+    (batch,) = convert(traces, config, each=lambda trace: calibrator.add(trace.conversations[0].trajectory))
+    yield calibrator, batch.counts
 
 
 def _merge(parts: Iterable[Any]) -> Any:
-    calibrator, tally = Calibrator(), Tally()
+    calibrator, counts = Calibrator(), Counts()
     for measured, counted in parts:
         calibrator.merge(measured)
-        tally.extend(counted)
-    return calibrator, tally
+        counts.extend(counted)
+    return calibrator, counts

@@ -5,14 +5,14 @@ from glob import escape
 from typing import Any
 
 from spanloom.jsonio import Json
-from spanloom.rows.schemas import row_schemas
+from spanloom.outputs import FOLDERS, FORMATS, output
+from spanloom.outputs.schemas import row_schemas
 from spanloom_beam import storage
 from spanloom_beam.errors import UsageError
 from spanloom_beam.inspect.runs import open_run
 from spanloom_beam.storage import manifest
 
 _DTYPES = {"string": "string", "integer": "int64", "number": "float64", "boolean": "bool"}
-_LOADABLE = ("chat", "responses", "openai-sft", "openai-sft-index", "trl", manifest.EXCLUDED, manifest.REJECTED)
 
 
 def dataset_args(run: str | os.PathLike[str], name: str = "chat") -> dict[str, Any]:
@@ -28,8 +28,9 @@ def dataset_args(run: str | os.PathLike[str], name: str = "chat") -> dict[str, A
 
     folder = storage.resolved(os.fspath(run))
     found = open_run(folder)
-    if name not in _LOADABLE:
-        raise UsageError(f"{name!r} is not one of {', '.join(_LOADABLE)}")
+    loadable = [each for each in FOLDERS if each not in FORMATS or output(each).is_dataset]
+    if name not in loadable:
+        raise UsageError(f"{name!r} is not one of {', '.join(loadable)}")
     if not (paths := manifest.listed_files(found, name)):
         raise UsageError(f"the run in {folder} has no {name} rows")
     options, columns = found["options"], _feature(row_schemas()[name])

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from spanloom import Rejected, check_atif
 from spanloom.atif_reader import MAX_SIZE
+from spanloom.rows.options import Limits
 from spanloom_beam import storage
-from spanloom_beam.config import Limits
 from spanloom_beam.errors import UsageError
 from spanloom_beam.read import documents
 from spanloom_beam.read.file_reader import FileReader, frames_of

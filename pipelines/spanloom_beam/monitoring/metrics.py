@@ -5,17 +5,17 @@ from typing import Any
 
 from apache_beam.metrics import Metrics, MetricsFilter
 
-from spanloom_beam.batches import Tally
+from spanloom_beam.batches import Counts
 
 NAMESPACE = "spanloom"
 
 
-def report(tally: Tally, *, losses_of: str) -> None:
+def report(counts: Counts, *, losses_of: str) -> None:
     """Count `<count>`, `rejected_<reason>` and `loss_<code>`.
 
     Losses are those of one format, because Cloud Monitoring takes only 100 custom metrics.
     """
-    for (section, *rest), amount in tally.items():
+    for (section, *rest), amount in counts.items():
         if not amount:
             continue
         if section == "counts":

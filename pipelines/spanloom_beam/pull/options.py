@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from yarl import URL
 
 from spanloom.jsonio import Json
-from spanloom_beam.config import Section, read_config_file, wrong_options
+from spanloom.rows.options import Section
+from spanloom_beam.config import read_config_file, wrong_options
 from spanloom_beam.days import parse_days
 from spanloom_beam.errors import UsageError
 from spanloom_beam.pull.client import KEY_VARIABLE

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import IO
 
 from spanloom.errors import Reason, Rejected
+from spanloom.rows.options import Limits
 from spanloom.spans.framing import Frame, Framer, Streams
-from spanloom_beam.config import Limits
 from spanloom_beam.read.ranges import FileRange
 from spanloom_beam.storage import File, Storage, compression
 

@@ -7,6 +7,7 @@ from glob import glob
 from pathlib import PurePath
 
 from spanloom.jsonio import Json
+from spanloom.outputs import FOLDERS
 from spanloom_beam import storage
 from spanloom_beam.config import Config
 from spanloom_beam.days import DATE_PLACEHOLDER, dated
@@ -62,7 +63,7 @@ def _is_output(path: str, runs: set[str]) -> bool:
     run, _, kind = folder.rpartition("/")
     if name == manifest.NAME and folder in runs:
         return True
-    return run in runs and kind in manifest.FOLDERS and bool(manifest.FILE_NAME.search(path))
+    return run in runs and kind in FOLDERS and bool(manifest.FILE_NAME.search(path))
 
 
 def files_of(store: Storage, path: str, source: str) -> list[FileRange]:
@@ -87,7 +88,7 @@ def files_of(store: Storage, path: str, source: str) -> list[FileRange]:
     return [
         part._replace(root=base, named=False)
         for part in found
-        if not _is_output(str(own := PurePath(part.file.path)), runs) or own.parent.name in meant & manifest.FOLDERS
+        if not _is_output(str(own := PurePath(part.file.path)), runs) or own.parent.name in meant & set(FOLDERS)
     ]
 
 

@@ -8,16 +8,18 @@ from spanloom import jsonio
 from spanloom.errors import Reason, Rejected
 from spanloom.ids import content_id
 from spanloom.losses import Losses
+from spanloom.rows.documents import document_trace_id, documents_in
+from spanloom.rows.records import legible_id, parse_json
 from spanloom.spans.framing import Frame
 from spanloom.spans.layouts import envelope_trace_id, is_envelope, trace_id_of, unwrap
 from spanloom_beam import storage
-from spanloom_beam.batches import Batch, Ledger
+from spanloom_beam.batches import Batch, BatchBuilder
 from spanloom_beam.config import Config
 from spanloom_beam.read import documents
 from spanloom_beam.read.file_reader import FileReader, check_unchanged, frames_of
 from spanloom_beam.read.ranges import FileRange
 from spanloom_beam.shuffle import Keyed, Shuffle, encode, fetch
-from spanloom_beam.shuffle.traces import Fragment, legible_id, parse_json
+from spanloom_beam.shuffle.traces import Fragment
 from spanloom_beam.storage import Place, Storage
 from spanloom_beam.storage.compression import compress_quickly
 
@@ -35,7 +37,7 @@ def key_records(parts: list[FileRange], config: Config, shuffle: Shuffle) -> Ite
 class _RecordReader:
     def __init__(self, config: Config, shuffle: Shuffle) -> None:
         self.config, self.shuffle = config, shuffle
-        self.ledger, self.store = Ledger(config), Storage(config.beam_options)
+        self.builder, self.store = BatchBuilder(config), Storage(config.beam_options)
         self.fragments: dict[tuple[str, str, bool], tuple[Fragment, list[bytes]]] = {}
         self.held = self.bad_in_a_row = 0
         self.without_id: list[tuple[Frame, bytes]] = []  # The spans with no trace id in the array being read.
@@ -52,19 +54,19 @@ class _RecordReader:
                 yield from self._read_content(FileReader(stream, part, self.config.limits))
             check_unchanged(file, self.store)
         except Rejected as fault:
-            self.ledger.reject_record(fault, Place(file.path))
+            self.builder.reject_record(fault, Place(file.path))
         except OSError as error:
             if not storage.is_about(error, file.path):
                 raise
-            self.ledger.reject_record(Rejected(Reason.FILE_UNREADABLE, f"{error.strerror}."), Place(file.path))
+            self.builder.reject_record(Rejected(Reason.FILE_UNREADABLE, f"{error.strerror}."), Place(file.path))
 
     def _read_content(self, content: FileReader) -> Iterator[Keyed | Batch]:
         part, limits, source = self.part, self.config.limits, self.config.source
         if not part.start:
             if documents.is_other_file(content, part, source):
-                self.ledger.tally.count("files_skipped")
+                self.builder.counts.count("files_skipped")
                 return
-            self.ledger.tally.count("files_read")
+            self.builder.counts.count("files_read")
             content.check_encoding()
         if source == "atif" and not part.start and documents.is_one_document(content, part):
             self._add_trajectory_file(content)
@@ -130,14 +132,14 @@ class _RecordReader:
             self._end_array()
         if repairs:  # Pass it on unrepaired, so that conversion counts the repairs on the right row.
             value = json.loads(frame.data)
-        found = unwrap(value) if self.config.source == "spans" else documents.unwrap(value, self.config.source)
+        found = unwrap(value) if self.config.source == "spans" else documents_in(value, self.config.source)
         lone = None
         for record in found:
             if isinstance(record, Rejected):
                 self._reject(record, frame)
                 continue
             data = frame.data if record is value else json.dumps(record).encode() if repairs else jsonio.dumps(record)
-            trace_id = trace_id_of(record) if self.config.source == "spans" else documents.trace_id_of(record)
+            trace_id = trace_id_of(record) if self.config.source == "spans" else document_trace_id(record)
             if trace_id is None:
                 lone = frame.array is None and not is_envelope(value) if lone is None else lone
                 self._add_without_id(frame, data, lone=lone)
@@ -187,7 +189,7 @@ class _RecordReader:
         if trace_id and span_id and fault.reason is not Reason.NOT_A_SPAN:
             self._fragment(trace_id, packed=True)[0].lost.append(span_id)
         place = Place(self.part.file.path, frame.offset, frame.length, None if self.part.start else frame.line)
-        self.ledger.reject_record(fault, place, frame.data, trace_id)
+        self.builder.reject_record(fault, place, frame.data, trace_id)
         self.held += min(len(frame.data), 1 << 16) + 300
         self.bad_in_a_row += 1
         if self.bad_in_a_row == self.config.limits.bad_records_in_a_row:
@@ -200,10 +202,10 @@ class _RecordReader:
         payloads = self.shuffle.stash([compress_quickly(encode(records)) for _, records in carried])
         for (fragment, _), payload in zip(carried, payloads, strict=True):
             fragment.packed = payload
-        self.ledger.tally.count("spans_read", sum(fragment.count for fragment, _ in held))
+        self.builder.counts.count("spans_read", sum(fragment.count for fragment, _ in held))
         yield from self.shuffle.pack((fragment.trace_id, fragment) for fragment, _ in held)
         self.fragments, self.held = {}, 0
-        batch = self.ledger.close()
-        payloads = self.shuffle.stash([fetch(block.data) for block in batch.blocks])
-        blocks = [block._replace(data=payload) for block, payload in zip(batch.blocks, payloads, strict=True)]
-        yield Batch(blocks, batch.tally, progress)
+        batch = self.builder.close()
+        payloads = self.shuffle.stash([fetch(chunk.data) for chunk in batch.chunks])
+        blocks = [chunk._replace(data=payload) for chunk, payload in zip(batch.chunks, payloads, strict=True)]
+        yield Batch(blocks, batch.counts, progress)

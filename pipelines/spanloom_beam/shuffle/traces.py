@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import os
-import re
 import resource
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from spanloom import jsonio
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.otel import OtelTrace
 from spanloom.jsonio import Json
-from spanloom.losses import Losses
-from spanloom.spans.reader import REPAIRS, read_trace
+from spanloom.rows.records import parse_record
+from spanloom.spans.reader import read_trace
 from spanloom_beam.shuffle import Payload, encode, fetch, unpack
 from spanloom_beam.storage import File, Place, resolved
 from spanloom_beam.storage.compression import compress_quickly, decompress
@@ -98,14 +96,8 @@ class RawTrace(msgspec.Struct):
 
     def spans(self) -> list[Json]:
         """The raw records that can be parsed, in no particular order. Converting the trace reports the others."""
-        parsed = []
         with OpenFiles() as files:
-            for record in self.records(files):
-                try:
-                    parsed.append(parse_record(record.data, jsonio.MAX_DEPTH))
-                except Rejected:
-                    continue
-        return parsed
+            return [value for record in self.records(files) if (value := parse_record(record.data))]
 
     def otel(self) -> OtelTrace:
         return read_trace(self.spans(), trace_id=self.trace_id)
@@ -161,35 +153,6 @@ class OpenFiles:
 
 def _changed(file: File) -> Rejected:
     return Rejected(Reason.FILE_CHANGED, f"{file.path} was changed or removed while the job was reading it.")
-
-
-def legible_id(data: bytes, name: str) -> str | None:
-    """An id that can still be made out in a record that cannot be parsed."""
-    match = re.search(rb'"%s"\s*:\s*"([\w.:-]{1,128})"' % name.encode(), data)
-    return match[1].decode() if match else None
-
-
-def parse_json(data: bytes, depth: int, repairs: Losses) -> Any:
-    """Raises `Rejected`, naming the cause."""
-    try:
-        if jsonio.nests_deeper(data, depth):
-            raise RecursionError
-        return jsonio.loads(data, repairs)
-    except RecursionError:
-        raise Rejected(Reason.NESTING_TOO_DEEP, f"The record is nested deeper than limits.depth ({depth}).") from None
-    except UnicodeDecodeError as error:
-        raise Rejected(Reason.INVALID_UTF8, f"Byte {error.start} of the record is not valid UTF-8.") from None
-    except ValueError as error:
-        raise Rejected(Reason.INVALID_JSON, str(error).partition(";")[0]) from None
-
-
-def parse_record(data: bytes, depth: int) -> Json:
-    """A span or document. What had to be repaired is noted in it, under `REPAIRS`."""
-    repairs = Losses()
-    value: Json = parse_json(data, depth, repairs)
-    if repairs:
-        value[REPAIRS] = repairs
-    return value
 
 
 def assemble_traces(values: Iterable[bytes], *, most_bytes: float) -> Iterator[RawTrace]:

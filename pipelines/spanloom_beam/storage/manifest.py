@@ -2,24 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from typing import get_args
 
 from spanloom import jsonio
 from spanloom.jsonio import Json
+from spanloom.outputs import FOLDERS
 from spanloom_beam import storage
-from spanloom_beam.config import Format
 from spanloom_beam.storage import Storage
 
 NAME = "manifest.json"
 FORMAT_VERSION = 1
-REJECTED = "rejected"
-EXCLUDED = "excluded"
-INDEXES = {"openai-sft": "openai-sft-index"}
-"""For a format whose rows may hold no id: the folder whose files match its own, name for name and line for line."""
-FOLDERS = frozenset({*get_args(Format), *INDEXES.values(), REJECTED, EXCLUDED})
-"""The folders that a run may write."""
 FILE_NAME = re.compile(r"(/part-[^/]+|\.parquet|-[0-9a-f]{16}\.json)$")
-"""How the path of a file that a run writes there ends."""
+"""How the path of a file that a run writes ends."""
 WORK_PREFIX = "_spanloom-"
 WORK_FOLDER = re.compile(rf"{WORK_PREFIX}[0-9a-f]{{16}}")
 

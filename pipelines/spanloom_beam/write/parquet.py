@@ -1,12 +1,13 @@
 """Parquet shards. Workers hand over JSON lines as for any format, so only the writer needs Arrow."""
 
+from collections.abc import Mapping
 from io import BytesIO
 
 import pyarrow
 import pyarrow.json
 import pyarrow.parquet
 
-from spanloom.rows.tables import TABLES, Column
+from spanloom.outputs.base import Column
 from spanloom_beam.config import Compression
 from spanloom_beam.storage import Storage
 from spanloom_beam.write.shards import OpenShard, Shard
@@ -21,18 +22,24 @@ _TYPES: dict[Column, pyarrow.DataType] = {
 }
 
 
-def arrow_schema(table: str) -> pyarrow.Schema:
-    return pyarrow.schema({name: _TYPES[kind] for name, kind in TABLES[table].items()})
+def arrow_schema(columns: Mapping[str, Column]) -> pyarrow.Schema:
+    return pyarrow.schema({name: _TYPES[kind] for name, kind in columns.items()})
 
 
 class ParquetShard(OpenShard):
     """Holds at most one row group in memory."""
 
     def __init__(
-        self, store: Storage, root: str, path: str, table: str, compression: Compression | None, most: float
+        self,
+        store: Storage,
+        root: str,
+        path: str,
+        columns: Mapping[str, Column],
+        compression: Compression | None,
+        most: float,
     ) -> None:
         super().__init__(store, root, path)
-        self._schema, self._encoded = arrow_schema(table), _Drain()
+        self._schema, self._encoded = arrow_schema(columns), _Buffer()
         self._writer = pyarrow.parquet.ParquetWriter(self._encoded, self._schema, compression=compression or "snappy")
         self._held: list[pyarrow.Table] = []
         self._held_bytes, self._group_bytes = 0, min(_ROW_GROUP_BYTES, most / 4)
@@ -58,7 +65,7 @@ class ParquetShard(OpenShard):
         return super().close()
 
 
-class _Drain(BytesIO):
+class _Buffer(BytesIO):
     def take(self) -> bytes:
         """What was written since the last call. Arrow keeps its own count of the position."""
         data = self.getvalue()

@@ -24,6 +24,7 @@ from loguru import logger
 from spanloom import jsonio
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
+from spanloom.outputs import FOLDERS
 from spanloom_beam import storage
 from spanloom_beam.config import Config
 from spanloom_beam.days import dated
@@ -202,6 +203,6 @@ def _remove_if_empty(folder: str) -> None:
 def _warn_of_strays(out: str, earlier: Json | None) -> None:
     """Shards whose manifest someone removed are never deleted, and a reader that globs would see their rows twice."""
     listed = set(manifest.listed_files(earlier))
-    paths = (path for folder in manifest.FOLDERS for path in glob(f"{folder}/*", root_dir=out))
+    paths = (path for folder in FOLDERS for path in glob(f"{folder}/*", root_dir=out))
     if strays := [path for path in paths if path not in listed and manifest.FILE_NAME.search(path)]:
         logger.warning("the output folder holds shards that no manifest lists, and they will stay", files=len(strays))

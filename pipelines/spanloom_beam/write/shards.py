@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
+from spanloom.outputs import INDEXES, output, stored_as
 from spanloom_beam import storage
-from spanloom_beam.batches import Block, is_jsonl
+from spanloom_beam.batches import Chunk
 from spanloom_beam.config import Config
 from spanloom_beam.shuffle import fetch
 from spanloom_beam.storage import Storage
 from spanloom_beam.storage.compression import SUFFIXES
-from spanloom_beam.storage.manifest import INDEXES
 
 
 class Shard(NamedTuple):
@@ -49,31 +49,38 @@ class ShardWriter:
         self._open: dict[str, OpenShard] = {}
         self._started: dict[str, int] = {}
 
-    def write(self, block: Block) -> Iterator[Shard]:
-        """Yields the files that this block completes."""
-        data, name = fetch(block.data), block.folder
-        if name == "atif-files":
+    def write(self, chunk: Chunk) -> Iterator[Shard]:
+        """Yields the files that this chunk completes."""
+        data, name = fetch(chunk.data), chunk.folder
+        if stored_as(name) == "files":
             from spanloom_beam.write.loose_files import write_files
 
             yield from write_files(self._store, self._folder, name, data)
             return
-        parts = {name: data} if block.index_data is None else {name: data, INDEXES[name]: block.index_data}
+        parts = {name: data} if chunk.index_data is None else {name: data, INDEXES[name]: chunk.index_data}
         if name in self._open and self._open[name].size + len(data) > self._most:
             yield from [self._open.pop(each).close() for each in parts]
         for each, lines in parts.items():
             if each not in self._open:
                 self._open[each] = self._start(each)
-            self._open[each].write(lines, block.rows)
+            self._open[each].write(lines, chunk.rows)
 
     def _start(self, name: str) -> OpenShard:
         number = self._started[name] = self._started.get(name, -1) + 1
         stem = f"{number:05}-{self._token}"
-        if is_jsonl(name):
+        if stored_as(name) == "jsonl":
             return OpenShard(self._store, self._folder, f"{name}/part-{stem}.jsonl{SUFFIXES[self._compression]}")
         from spanloom_beam.write.parquet import ParquetShard
 
-        table = name.partition("/")[2]
-        return ParquetShard(self._store, self._folder, f"{name}-{stem}.parquet", table, self._compression, self._most)
+        folder, _, table = name.partition("/")
+        return ParquetShard(
+            self._store,
+            self._folder,
+            f"{name}-{stem}.parquet",
+            output(folder).tables[table],
+            self._compression,
+            self._most,
+        )
 
     def close(self) -> list[Shard]:
         return [self._open.pop(name).close() for name in list(self._open)]

@@ -41,8 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     flags["filter"] |= {"tags": [], "without_tags": []}
     config = load_config(arguments.config, flags | {"thresholds": None, "tags": False})
     try:
-        calibrator, tally = calibrate(config)
-        counts = tally.nested()["counts"]
+        calibrator, totals = calibrate(config)
+        counts = totals.nested()["counts"]
         _say(
             f"{calibrator.runs:,} traces measured, {counts['traces_filtered']:,} filtered; "
             f"{counts['traces_rejected']:,} traces and {counts['records_rejected']:,} records rejected"

@@ -7,6 +7,7 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
+from spanloom.outputs import FORMATS
 from spanloom_beam.errors import Interrupted, RunFailed
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -28,9 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument
     add("--out", metavar="DIR", help="the folder to publish the run in: a local path, or an s3:// or gs:// URL")
-    formats = (
-        "comma-separated output formats: chat (default), responses, atif, otel, openai-sft, trl, parquet, atif-files"
-    )
+    formats = f"comma-separated output formats: {', '.join(FORMATS)} (default: chat)"
     add("--to", **_MANY, metavar="FORMATS", help=formats)
     add("--runner", help="where the job runs: direct (this machine, the default), flink or dataflow")
     add("--compress", metavar="gzip|zstd", help="compress the shards (default: no compression)")

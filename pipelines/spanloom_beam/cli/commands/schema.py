@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from spanloom.rows.schemas import row_schemas
+    from spanloom.outputs.schemas import row_schemas
 
     schemas = row_schemas()
     if arguments.name is None:

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 
+from spanloom.outputs import FORMATS
 from spanloom_beam.errors import UsageError
 
 
@@ -15,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--full", action="store_true", help="do not shorten long texts")
     add(
         "--format",
-        choices=["chat", "responses", "atif", "otel"],
+        metavar="FORMAT",
         help="show the rows of this format (default: the one that keeps the most)",
     )
     add(
@@ -35,14 +36,16 @@ def run(arguments: argparse.Namespace) -> int:
     from spanloom_beam.config import Config
     from spanloom_beam.inspect import runs
     from spanloom_beam.inspect.showing.layout import Layout
-    from spanloom_beam.inspect.showing.story import from_dump, from_run
+    from spanloom_beam.inspect.showing.view import from_dump, from_run
 
     trace_id, paths, only = as_name(arguments.trace_id), arguments.paths, arguments.format
     if trace_id is None:
         raise UsageError("TRACE_ID is empty")
+    if only and only not in (readable := runs.readers(FORMATS)):
+        raise UsageError(f"--format {only} is not one of {', '.join(readable)}")
     folder, part = runs.run_around(paths[0]) if len(paths) == 1 else (None, None)
     if folder:
-        only = only or (part if part in runs.FACT_READERS else None)
+        only = only or (part if part in runs.readers(FORMATS) else None)
         story = from_run(trace_id, folder, only=only, read_inputs=not arguments.no_inputs)
     else:
         story = from_dump(trace_id, Config.model_validate({"inputs": paths, "from": arguments.source}), only=only)

@@ -8,8 +8,10 @@ from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime
 
 from spanloom.jsonio import Json
+from spanloom.outputs import FORMATS
+from spanloom.outputs.base import read_row
+from spanloom.rows.models import Row
 from spanloom_beam.inspect import runs
-from spanloom_beam.inspect.runs import FACT_READERS, RowFacts
 
 MOST_NAMES = 10_000
 """Of agents, and of models. The rows of any further ones are counted together."""
@@ -47,7 +49,7 @@ class Totals:
     def tokens(self) -> float:
         return self.prompt_tokens + self.completion_tokens
 
-    def add(self, row: RowFacts) -> None:
+    def add(self, row: Row) -> None:
         usage = row.usage
         self.rows += 1
         self.ok += row.status == "ok"
@@ -72,7 +74,7 @@ class Breakdown:
     named: dict[str | None, Totals] = field(default_factory=dict)
     overflow: Totals = field(default_factory=Totals)
 
-    def add(self, name: str | None, row: RowFacts) -> None:
+    def add(self, name: str | None, row: Row) -> None:
         name = name and name[:_NAME_LENGTH]
         if name not in self.named and len(self.named) < MOST_NAMES:
             self.named[name] = Totals()
@@ -138,7 +140,7 @@ class Digest:
     """Trace ids; for a record or file, its place."""
     rejection_details: dict[str, Examples] = field(default_factory=lambda: defaultdict(Examples))
 
-    def add(self, row: RowFacts) -> None:
+    def add(self, row: Row) -> None:
         self.totals.add(row)
         self.kinds[row.kind] += 1
         self.agents.add(row.agent, row)
@@ -157,13 +159,14 @@ class Digest:
 def digest_run(folder: str) -> Digest:
     """Raises `UsageError` if the folder holds no finished run, or a damaged one."""
     manifest = runs.open_run(folder)
+    readable = runs.readers(name for name in FORMATS if name in manifest["options"]["to"])
     # A training set holds only the rows that are fit, so its totals would not be the run's.
-    held = [name for name in FACT_READERS if name in manifest["options"]["to"] and name != "trl"]
+    held = [name for name in readable if not FORMATS[name].is_training_set]
     digest = Digest(folder, manifest, held[0] if held else None)
-    for row in runs.read_facts(folder, held[0]) if held else ():
+    for row in runs.read_rows(folder, held[0]) if held else ():
         digest.add(row)
-    for name in ("responses", "trl"):  # Their rows name losses that those of the first format may not have.
-        if name in manifest["options"]["to"] and name != digest.source:
+    for name, reader in readable.items():  # A line that is a row lists its format's own losses, which may be more.
+        if name != digest.source and reader.rows is read_row:
             _find_examples(digest, name)
     for rejection in runs.read_rejections(folder):
         example = rejection.trace_id if rejection.stage == "convert" else None
@@ -175,7 +178,7 @@ def digest_run(folder: str) -> Digest:
 def _find_examples(digest: Digest, name: str) -> None:
     """Read a further format only until each loss that is its alone has examples."""
     wanted = digest.manifest["losses"][name].keys() - digest.loss_examples.keys()
-    for row in runs.read_facts(digest.folder, name) if wanted else ():
+    for row in runs.read_rows(digest.folder, name) if wanted else ():
         for code in wanted.intersection(loss.code for loss in row.losses):
             digest.loss_examples[code].offer(row.trace_id)
             if len(digest.loss_examples[code]) == _EXAMPLES:

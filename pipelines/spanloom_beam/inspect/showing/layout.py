@@ -1,4 +1,4 @@
-"""A trace's story as lines for a terminal. Whatever came from the trace goes through `plain` on its way."""
+"""A trace's view as lines for a terminal. Whatever came from the trace goes through `plain` on its way."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,8 +13,9 @@ from spanloom.formats.otel import OtelSpan
 from spanloom.formats.outcome import has_failed, incomplete_reason
 from spanloom.losses import Loss, Losses, Severity
 from spanloom.reconstruct.explain import Finding, Role, turns
-from spanloom_beam.inspect.runs import RowFacts
-from spanloom_beam.inspect.showing.story import Conversation, Story, name_of
+from spanloom.rows.conversations import Conversation
+from spanloom.rows.models import Row
+from spanloom_beam.inspect.showing.view import TraceView, name_of
 from spanloom_beam.terminal import plain
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _CYAN = "1", "2", "31", "32", "33", "34", "36"
@@ -43,28 +44,28 @@ class Layout:
     full: bool = False
     colour: bool = False
 
-    def lines(self, story: Story) -> Iterator[str]:
-        shown = next(iter(story.lines), None)
-        yield self._paint(f"Trace {story.trace_id}", _BOLD)
-        if story.origin:
-            yield self._paint(f"From {story.origin}" + (f", as {shown}" if shown else ""), _DIM)
-        yield from (self._paint(note, _YELLOW) for note in story.notes)
-        for rejection in story.rejections:
+    def lines(self, view: TraceView) -> Iterator[str]:
+        shown = next(iter(view.lines), None)
+        yield self._paint(f"Trace {view.trace_id}", _BOLD)
+        if view.origin:
+            yield self._paint(f"From {view.origin}" + (f", as {shown}" if shown else ""), _DIM)
+        yield from (self._paint(note, _YELLOW) for note in view.notes)
+        for rejection in view.rejections:
             what = "Rejected" if rejection.stage == "convert" else "File rejected" if rejection.is_of_file else None
             yield from ("", self._paint(f"{what or 'Record rejected'}: {rejection.reason}", _RED))
             yield from (f"  {plain(rejection.detail)}", f"  At {plain(rejection.place)}")
-        for each in story.exclusions:
+        for each in view.exclusions:
             yield from ("", self._paint(f"Left out of {each.format}: {each.reason}, row {each.id}", _YELLOW))
             yield f"  {plain(each.detail)}"
-        for conversation in story.conversations(shown) if shown else ():
+        for conversation in view.conversations(shown) if shown else ():
             yield ""
             yield from self._conversation(conversation)
-        if story.tree:
-            yield from ("", self._paint(f"Spans ({len(story.tree):,})", _BOLD))
-            yield from self._tree(story.tree)
+        if view.tree:
+            yield from ("", self._paint(f"Spans ({len(view.tree):,})", _BOLD))
+            yield from self._tree(view.tree)
         if shown:
             yield from ("", self._paint("Losses", _BOLD))
-            yield from list(self._losses(story)) or ["  None."]
+            yield from list(self._losses(view)) or ["  None."]
 
     def _paint(self, text: str, colour: str) -> str:
         return f"\x1b[{colour}m{plain(text)}\x1b[0m" if self.colour else plain(text)
@@ -85,7 +86,7 @@ class Layout:
             label = ""
 
     def _conversation(self, conversation: Conversation) -> Iterator[str]:
-        row, trajectory = conversation
+        row, trajectory = conversation.row, conversation.trajectory
         status = self._paint(row.status, _COLOURS.get(row.status, _DIM))
         yield f"{self._paint(f'Conversation: {name_of(row)}', _BOLD)} ({status})"
         tools = [str(tool.get("function", tool).get("name", "?")) for tool in trajectory.agent.tool_definitions or ()]
@@ -147,15 +148,15 @@ class Layout:
             about = self._paint(f"{self._name(span.span_id):<{id_width}} {took:>8}", _DIM)
             yield f"  {name:<{width}}  {about}  {taken_for}" + (f" [{', '.join(marks)}]" if marks else "")
 
-    def _losses(self, story: Story) -> Iterator[str]:
+    def _losses(self, view: TraceView) -> Iterator[str]:
         counts: dict[tuple[Loss, str], dict[str, int]] = {}
-        for name in story.lines:
-            for row in story.rows(name):
+        for name in view.lines:
+            for row in view.rows(name):
                 for loss, count in Losses.from_entries(msgspec.to_builtins(row.losses)).items():
                     counts.setdefault((loss, name_of(row)), {})[name] = count
         for loss, row_name in sorted(counts, key=lambda key: list(Loss).index(key[0])):
             by_format = counts[loss, row_name]
-            only = f", as {' and '.join(by_format)} only" if len(by_format) < len(story.lines) else ""
+            only = f", as {' and '.join(by_format)} only" if len(by_format) < len(view.lines) else ""
             severity = self._paint(loss.severity.ljust(_LABEL), _COLOURS[loss.severity])
             yield f"  {severity}{loss} ({max(by_format.values()):,}) in {plain(row_name)}{only}"
             yield f"  {'':<{_LABEL}}{self._paint(loss.meaning, _DIM)}"
@@ -169,7 +170,7 @@ def _title(span: OtelSpan) -> str:
     return span.name or f"({span.span_type or span.operation or 'no name'})"
 
 
-def _usage(row: RowFacts) -> str:
+def _usage(row: Row) -> str:
     usage = row.usage
     tokens = {"prompt": usage.prompt_tokens, "completion": usage.completion_tokens}
     counted = " + ".join(f"{count:,} {name}" for name, count in tokens.items() if count is not None)

@@ -4,18 +4,19 @@ import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 
+from spanloom.outputs import REJECTED
+from spanloom.rows.models import Rejection
 from spanloom_beam.batches import Batch
 from spanloom_beam.config import Config
-from spanloom_beam.inspect.runs import Rejection, read_rejection
+from spanloom_beam.inspect.runs import read_rejection
 from spanloom_beam.read.file_reader import FileReader
 from spanloom_beam.read.ranges import FileRange, plan_reads
 from spanloom_beam.read.records import key_records
 from spanloom_beam.shuffle import ClusterShuffle, fetch
 from spanloom_beam.shuffle.traces import RawTrace, assemble_traces
 from spanloom_beam.storage import Storage
-from spanloom_beam.storage.manifest import REJECTED
 
-_STRETCH = 4 << 20
+_RANGE_BYTES = 4 << 20
 _NEVER_ESCAPED = re.compile(r"[\w.:-]+", re.ASCII)
 _HEX = re.compile(r"[0-9a-f]{16}|[0-9a-f]{32}")
 _RECORD = re.compile(rb"\n[{\[]")
@@ -23,7 +24,7 @@ _RECORD = re.compile(rb"\n[{\[]")
 
 def lines_of(batch: Batch, folder: str) -> list[bytes]:
     """A batch's lines for one folder, which must not be compressed."""
-    return [line for block in batch.blocks if block.folder == folder for line in fetch(block.data).splitlines()]
+    return [line for chunk in batch.chunks if chunk.folder == folder for line in fetch(chunk.data).splitlines()]
 
 
 def _spellings(trace_id: str) -> set[bytes]:
@@ -34,7 +35,7 @@ def _spellings(trace_id: str) -> set[bytes]:
 
 
 def _may_hold(part: FileRange, trace_id: str, config: Config) -> bool:
-    """False only if the split is sound and the id is in none of its records."""
+    """False only if the range can be read and the id is in none of its records."""
     if part.file.version is None:  # A pipe can be read only once.
         return True
     spellings, any_case = _spellings(trace_id), bool(_HEX.fullmatch(trace_id))
@@ -70,7 +71,7 @@ def find_trace(trace_id: str, files: Iterable[FileRange], config: Config) -> tup
     def read(parts: list[FileRange]) -> RawTrace | None:
         return next(assemble_traces(parcels(parts), most_bytes=config.limits.trace_mb * 1e6), None)
 
-    parts = [part for task in plan_reads(files, Storage(config.beam_options), task_bytes=_STRETCH) for part in task]
+    parts = [part for task in plan_reads(files, Storage(config.beam_options), task_bytes=_RANGE_BYTES) for part in task]
     if config.source != "spans" or not _NEVER_ESCAPED.fullmatch(trace_id):
         return read(parts), rejections
     likely = {part: _may_hold(part, trace_id, config) for part in parts}

@@ -1,21 +1,24 @@
-"""A trace as rows of three flat tables, whose columns never depend on the data or the options."""
+"""`parquet`: three flat tables, whose columns never depend on the data or the options."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
+
+from msgspec.structs import asdict
 
 from spanloom import jsonio
 from spanloom.edges.atif_to_responses import step_times
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifObservationResult, AtifStep
+from spanloom.formats.base import members_of
 from spanloom.formats.content import arguments_text, plain_text
 from spanloom.formats.outcome import finish_reasons, has_failed
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.rows.summary import Row, iso
+from spanloom.outputs.base import Column, Output, Trace, Written
+from spanloom.outputs.shapes import TIME, nullable, record
+from spanloom.rows.conversations import iso
 from spanloom.signals import TAG_NAMES
 from spanloom.spans.values import as_name, as_time
-
-Column = Literal["string", "integer", "number", "boolean", "time"]
 
 _TIMES: dict[str, Column] = {"started_at": "time", "ended_at": "time", "duration_ms": "number"}
 _USAGE: dict[str, Column] = {
@@ -57,29 +60,29 @@ TABLES: dict[str, dict[str, Column]] = {
 }
 
 
-def table_rows(rows: list[Row]) -> tuple[dict[str, list[Json]], Losses]:
-    """The rows of each table for all of a trace's conversations, and the trace's losses in them."""
-    losses = rows[0].trajectory.all_losses()
-    row_ids = {(row.fields["parent_id"], row.trajectory.trajectory_id): row.fields["id"] for row in rows}
+def _write(trace: Trace) -> Written:
+    """Each table's rows as JSON lines. The job turns them into Parquet, so only its writer needs Arrow."""
+    conversations, rows = trace.conversations, [each.row for each in trace.conversations]
+    losses = conversations[0].trajectory.all_losses()
+    row_ids = {(each.row.parent_id, each.trajectory.trajectory_id): each.row.id for each in conversations}
     steps: list[Json] = []
     calls: list[Json] = []
-    for row in rows:
-        fields = row.fields
-        place = {name: fields[name] for name in ("trace_id", "kind", "agent")}
-        place |= {"row_id": fields["id"], "parent_row_id": fields["parent_id"]}
-        for step in row.trajectory.steps:
+    for row, conversation in zip(rows, conversations, strict=True):
+        place: Json = {"trace_id": row.trace_id, "kind": row.kind, "agent": row.agent}
+        place |= {"row_id": row.id, "parent_row_id": row.parent_id}
+        for step in conversation.trajectory.steps:
             results: dict[str | None, list[AtifObservationResult]] = {}
             for result in step.observation.results if step.observation else ():
                 results.setdefault(result.source_call_id, []).append(result)
             place["step_id"] = step.step_id
             steps.append(place | _step(step, results.get(None, []), losses))
             for call, subagent in _calls(step, results, losses):
-                calls.append(place | call | {"subagent_row_id": row_ids.get((fields["id"], subagent))})
-    main, usages = rows[0].fields, [_usage(row.fields["usage"], losses) for row in rows]
-    starts, ends = ([row.fields[name] for row in rows] for name in ("started_at", "ended_at"))
-    trace = {
-        **{name: main[name] for name in ("trace_id", "session_id", "agent", "model", "status")},
-        "row_id": main["id"],
+                calls.append(place | call | {"subagent_row_id": row_ids.get((row.id, subagent))})
+    main, usages = rows[0], [_usage(asdict(row.usage), losses) for row in rows]
+    starts, ends = [row.started_at for row in rows], [row.ended_at for row in rows]
+    summary = {
+        **{name: getattr(main, name) for name in ("trace_id", "session_id", "agent", "model", "status")},
+        "row_id": main.id,
         **_times(min(_seconds(starts), default=None), max(_seconds(ends), default=None)),
         **usages[0],
         **{f"total_{name}": _total([usage[name] for usage in usages], name, losses) for name in _TOTALS},
@@ -88,10 +91,12 @@ def table_rows(rows: list[Row]) -> tuple[dict[str, list[Json]], Losses]:
         "tool_call_count": len(calls),
         "has_content_loss": losses.has_content_loss(),
         "losses": jsonio.as_text(losses.entries()),
-        "attributes": jsonio.as_text(main["attributes"]) if "attributes" in main else None,
-        **{f"tag_{name}": fired for name, fired in main.get("tags", {}).items()},
+        "attributes": None if main.attributes is None else jsonio.as_text(main.attributes),
+        **{f"tag_{name}": fired for name, fired in (main.tags or {}).items()},
     }
-    return {"traces": [trace], "steps": steps, "tool_calls": calls}, losses
+    tables = {"parquet/traces": [summary], "parquet/steps": steps, "parquet/tool_calls": calls}
+    lines = {name: list(map(jsonio.dumps, table)) for name, table in tables.items() if table}
+    return Written(losses=[losses], other_lines=lines)
 
 
 def _number(value: Any, column: str, losses: Losses) -> float | None:
@@ -142,7 +147,7 @@ def _step(step: AtifStep, unlinked: list[AtifObservationResult], losses: Losses)
         "failed": has_failed(extra),
         "tool_call_count": len(step.tool_calls or ()),
         **_times(*step_times(step)),
-        **(_usage((metrics.extra or {}) | metrics.__dict__, losses) if metrics else {}),
+        **(_usage((metrics.extra or {}) | members_of(metrics), losses) if metrics else {}),
     }
 
 
@@ -165,3 +170,13 @@ def _calls(
         }
         references = (reference for answer in answers for reference in answer.subagent_trajectory_ref or ())
         yield columns, next((reference.trajectory_id for reference in references), None)
+
+
+def _schemas() -> dict[str, Json]:
+    return {
+        f"parquet-{table}": record({name: TIME if kind == "time" else nullable(kind) for name, kind in columns.items()})
+        for table, columns in TABLES.items()
+    }
+
+
+OUTPUT = Output(_write, _schemas, tables=TABLES)

@@ -1,9 +1,12 @@
-"""Chat and Responses rows, ours or anyone's, back to a trajectory."""
+"""Inputs that are not spans, to a trajectory: ATIF documents, and chat or Responses rows, ours or anyone's."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import ValidationError
 
+from spanloom import jsonio
+from spanloom.atif_reader import upgrade_atif
 from spanloom.edges.chat_to_responses import chat_to_responses
 from spanloom.edges.responses_to_atif import responses_to_atif
 from spanloom.errors import Reason, Rejected
@@ -15,11 +18,58 @@ from spanloom.formats.response import Response
 from spanloom.formats.responses import new_responses
 from spanloom.ids import content_id
 from spanloom.jsonio import Json
-from spanloom.rows.summary import ROW_FACTS
+from spanloom.losses import Loss, Losses
+from spanloom.rows.models import ROW_KEY
+from spanloom.rows.options import Source
+from spanloom.spans.reader import REPAIRS
 from spanloom.spans.values import as_name
 
 _CARRIED = ("session_id", "model", "started_at", "ended_at", "status", "usage", "losses", "attributes")
 _MAX_DEPTH = 32
+_REQUIRED = {"atif": "steps", "chat": "messages", "responses": "items"}
+
+
+def documents_in(value: Any, source: Source) -> Iterator[Json | Rejected]:
+    """The documents in one record."""
+    required = _REQUIRED[source]
+    if type(value) is list:
+        yield {required: value} if source != "atif" else Rejected(Reason.INVALID_DOCUMENT, "The record is a list.")
+    elif type(value) is dict and type(value.get(required)) is list:
+        yield value
+    elif type(value) is dict and type(value.get("conversations")) is dict and source != "atif":
+        for conversation in value["conversations"].values():
+            yield from documents_in(conversation, source)
+    else:
+        yield Rejected(Reason.INVALID_DOCUMENT, f"The record has no list of {required}, as --from {source} expects.")
+
+
+def document_trace_id(document: Json) -> str:
+    """The document's own, else a hash of it."""
+    for holder in (document, document.get("extra"), document.get("source")):
+        if type(holder) is dict and (trace_id := as_name(holder.get(slots.TRACE_ID))):
+            return trace_id
+    return content_id(document)
+
+
+def trajectory_of(documents: list[Json], source: Source) -> AtifTrajectory:
+    """One trajectory from the distinct documents that share a trace id. Raises `Rejected` if one is invalid."""
+    repairs = Losses()
+    for document in documents:
+        repairs.cover(document.pop(REPAIRS, {}))
+    documents.sort(key=jsonio.canonical)
+    if source == "atif":
+        trajectory = _as_one([_upgraded(document) for document in documents])
+    else:
+        trajectory = trajectory_of_rows(documents, source)
+    trajectory.losses.cover(repairs)
+    return trajectory
+
+
+def _upgraded(document: Json) -> AtifTrajectory:
+    trajectory = upgrade_atif(document)
+    if trajectory.continued_trajectory_ref:  # It was not followed, so the run goes on somewhere else.
+        trajectory.losses.cover({Loss.DOCUMENT_CUT: 1})
+    return trajectory
 
 
 def _field_path(location: tuple[Any, ...]) -> str:
@@ -51,18 +101,19 @@ def _trajectory(row: Json, source: str) -> AtifTrajectory:
     facts = {name: row[name] for name in _CARRIED if name in row} | (
         {"id": row["id"]} if "kind" in row and "id" in row else {}
     )
-    extra = {ROW_FACTS: facts} | ({slots.KIND: row["kind"]} if row.get("kind") in ("subagent", "side") else {})
-    trajectory.__dict__.update(session_id=session_id, extra=(trajectory.extra or {}) | extra)
+    extra = {ROW_KEY: facts} | ({slots.KIND: row["kind"]} if row.get("kind") in ("subagent", "side") else {})
+    trajectory.session_id, trajectory.extra = session_id, (trajectory.extra or {}) | extra
     return trajectory
 
 
 def _embed(parent: AtifTrajectory, child: AtifTrajectory, trajectory_id: str) -> None:
-    child.__dict__.update(trajectory_id=trajectory_id, extra={slots.KIND: "side"} | (child.extra or {}))
-    parent.__dict__["subagent_trajectories"] = parent.subagent_trajectories or []
-    parent.__dict__["subagent_trajectories"].append(child)
+    child.trajectory_id, child.extra = trajectory_id, {slots.KIND: "side"} | (child.extra or {})
+    if not parent.subagent_trajectories:
+        parent.subagent_trajectories = []
+    parent.subagent_trajectories.append(child)
 
 
-def as_one(trajectories: list[AtifTrajectory]) -> AtifTrajectory:
+def _as_one(trajectories: list[AtifTrajectory]) -> AtifTrajectory:
     """Documents that claim one trace id: the longest, with the others as its side conversations."""
     main = max(trajectories, key=lambda trajectory: len(trajectory.steps))
     for other in trajectories:
@@ -84,7 +135,7 @@ def trajectory_of_rows(rows: list[Json], source: str) -> AtifTrajectory:
     def place(parent: AtifTrajectory, children: list[tuple[Json, AtifTrajectory]], depth: int) -> None:
         for row, child in children:
             if str(row.get("id")) in ids:  # Ids stay unique.
-                (child.extra or {})[ROW_FACTS].pop("id", None)
+                (child.extra or {})[ROW_KEY].pop("id", None)
             ids.add(str(row.get("id")))
             _embed(parent, child, content_id(row))
             placed.append((row, child, depth))

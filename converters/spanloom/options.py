@@ -1,0 +1,60 @@
+"""Every option of `convert_trace`. The job's `Config` extends them."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from spanloom.outputs import FORMATS
+from spanloom.rows.options import RowOptions
+
+if TYPE_CHECKING:  # Only a run that redacts imports the package, and with it RE2.
+    from spanloom.redaction import Redactor
+
+Secret = Literal["api_key", "token", "password", "email", "phone", "card", "iban"]
+
+
+def _format(name: str) -> str:
+    if name not in FORMATS:
+        raise ValueError(f"{name!r} is not one of {', '.join(FORMATS)}")
+    return name
+
+
+def _pattern(source: str) -> str:
+    from spanloom.redaction.patterns import custom_pattern
+
+    return custom_pattern(source).source
+
+
+@lru_cache(maxsize=8)
+def _redactor(patterns: tuple[str, ...], kinds: tuple[str, ...]) -> "Redactor":
+    from spanloom.redaction import Redactor
+
+    return Redactor(patterns, kinds=kinds)
+
+
+class Options(RowOptions):
+    to: list[Annotated[str, AfterValidator(_format)]] = Field(default=["chat"], min_length=1)
+    redact_built_in: list[Secret] = Field(default=list(get_args(Secret)))
+    redact_patterns: list[Annotated[str, AfterValidator(_pattern)]] = Field(default=[], repr=False)
+    redact: bool = Field(default=False, validate_default=True)
+    """Implied by `redact_patterns`."""
+
+    @field_validator("to")
+    @classmethod
+    def _each_once(cls, names: list[str]) -> list[str]:
+        return list(dict.fromkeys(names))
+
+    @field_validator("redact")
+    @classmethod
+    def _redact_if_needed(cls, given: bool, info: ValidationInfo) -> bool:
+        return given or bool(info.data.get("redact_patterns"))
+
+    @model_validator(mode="after")
+    def _check_patterns(self) -> Self:
+        if self.redact:
+            self.redactor()
+        return self
+
+    def redactor(self) -> "Redactor":
+        return _redactor(tuple(self.redact_patterns), tuple(self.redact_built_in))

@@ -1,0 +1,90 @@
+"""`chat`: one row per conversation, with OpenAI chat-completions messages."""
+
+from spanloom import jsonio
+from spanloom.edges.responses_to_chat import atif_to_chat
+from spanloom.formats.chat import ChatPart, FilePart, ImagePart, Message, TextPart
+from spanloom.formats.content import marker
+from spanloom.jsonio import Json
+from spanloom.losses import Losses
+from spanloom.outputs.base import Output, Reader, Trace, Written, read_row
+from spanloom.outputs.shapes import ANY_OBJECT, TEXT, list_of, nullable, one_of, record, row_schema, typed
+from spanloom.rows.conversations import Conversation
+from spanloom.rows.documents import trajectory_of_rows
+
+_FUNCTION = record({"name": TEXT}, description=TEXT, parameters=ANY_OBJECT, strict={"type": "boolean"})
+TOOLS = list_of(typed("function", function=_FUNCTION))
+IMAGE_URL = typed("image_url", image_url=record({"url": TEXT}, detail=one_of(("auto", "low", "high"))))
+
+
+def _openai_part(part: ChatPart, role: str, losses: Losses) -> Json:
+    """Only a user message may hold media, and a file only by id or inline."""
+    if isinstance(part, TextPart) or (role == "user" and not (isinstance(part, FilePart) and part.file.file_url)):
+        return part.model_dump(exclude_none=True)
+    if isinstance(part, FilePart):
+        source = part.file
+        return {
+            "type": "text",
+            "text": marker("file", source.filename or source.file_url or source.file_id or "", losses),
+        }
+    return {"type": "text", "text": marker("image", part.image_url.url if isinstance(part, ImagePart) else "", losses)}
+
+
+def _openai_message(message: Message, losses: Losses) -> Json:
+    """A message with only the keys that chat-completions has for its role."""
+    role, said = message.role, message.content
+    content = [_openai_part(part, role, losses) for part in said] if isinstance(said, list) else said
+    if role == "tool":
+        return {"role": role, "content": content, "tool_call_id": message.tool_call_id}
+    if calls := message.tool_calls:
+        made = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.function.name, "arguments": call.function.arguments},
+            }
+            for call in calls
+        ]
+        return {"role": role, "content": content, "tool_calls": made}
+    return {"role": role, "content": content}
+
+
+def chat_row(conversation: Conversation) -> tuple[Json, Losses]:
+    """The row and its losses. Other formats share them, so change only copies."""
+    if conversation.chat is None:
+        chat = atif_to_chat(conversation.trajectory)
+        losses = chat.losses
+        messages = [_openai_message(message, losses) for message in chat.messages]
+        conversation.chat = conversation.row.as_json(losses) | {"messages": messages, "tools": chat.tools or []}, losses
+    return conversation.chat
+
+
+def _write(trace: Trace) -> Written:
+    written = Written()
+    for row, losses in map(chat_row, trace.kept):
+        written.add(jsonio.dumps(row), losses)
+    return written
+
+
+def messages_schema(*, media: Json, arguments: Json, assistant: Json, optional: Json, tool: Json) -> Json:
+    """The schema of chat messages, given the parts in which the formats that hold them differ."""
+    text = typed("text", text=TEXT)
+    texts = {"anyOf": [TEXT, list_of(text)]}
+    calls = list_of(typed("function", id=TEXT, function=record({"name": TEXT, "arguments": arguments})))
+    roles = [
+        record({"role": {"const": "system"}, "content": texts}),
+        record({"role": {"const": "user"}, "content": {"anyOf": [TEXT, list_of({"anyOf": [text, media]})]}}),
+        record({"role": {"const": "assistant"}, **assistant}, tool_calls=calls, **optional),
+        record({"role": {"const": "tool"}, "content": texts, "tool_call_id": TEXT, **tool}),
+    ]
+    return list_of({"anyOf": roles})
+
+
+def _schemas() -> dict[str, Json]:
+    assistant = {"content": nullable("string")}
+    messages = messages_schema(media=IMAGE_URL, arguments=TEXT, assistant=assistant, optional={}, tool={})
+    return {"chat": row_schema(messages=messages, tools=TOOLS)}
+
+
+OUTPUT = Output(
+    _write, _schemas, Reader(read_row, lambda row: trajectory_of_rows([row], "chat"), rank=3), is_dataset=True
+)

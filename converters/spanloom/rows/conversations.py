@@ -1,0 +1,153 @@
+"""A trace's conversations, each with its row: the ids, status and usage that are the same in every format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from operator import attrgetter
+
+import orjson
+
+from spanloom.edges.atif_to_responses import step_times
+from spanloom.formats import slots
+from spanloom.formats.atif import AtifStep, AtifTrajectory
+from spanloom.formats.content import final_metrics
+from spanloom.formats.outcome import has_failed, incomplete_reason, was_retried
+from spanloom.ids import make_id
+from spanloom.jsonio import Json
+from spanloom.losses import BREAKS_TRANSCRIPT, Loss, Losses
+from spanloom.rows.models import ROW_KEY, Row, RowKind, Status, Usage
+
+_CALL_ID, _SOURCE_CALL_ID = attrgetter("tool_call_id"), attrgetter("source_call_id")
+
+
+@dataclass(slots=True, eq=False)
+class Conversation:
+    """One conversation of a trace: its row, and the steps that each format writes in its own way."""
+
+    row: Row
+    trajectory: AtifTrajectory
+    is_side_call: bool = False
+    """Whether this main conversation is only a judge's or a tool's. Worked out for training sets alone."""
+    chat: tuple[Json, Losses] | None = None
+    """The chat row and its losses, once made. Several formats start from it."""
+
+
+def iso(seconds: float | None) -> str | None:
+    """A time in one fixed width, so that rows sort by it as text."""
+    if seconds is None or not 0 < seconds < 2e11:
+        return None
+    text = orjson.dumps(datetime.fromtimestamp(seconds, UTC))[1:-7].decode()  # Far quicker than `isoformat`.
+    return f"{text}Z" if len(text) > 19 else f"{text}.000000Z"
+
+
+def conversations_of(trajectory: AtifTrajectory, trace_id: str) -> list[Conversation]:
+    """The main conversation, then each embedded one. Faults that the steps show are added to its losses."""
+    found = [_conversation(trajectory, trace_id, make_id(trace_id), None)]
+    for parent in found:
+        for child in parent.trajectory.subagent_trajectories or ():
+            found.append(_conversation(child, trace_id, make_id(parent.row.id, child.trajectory_id), parent.row.id))
+    return found
+
+
+def _take_earlier_row(trajectory: AtifTrajectory) -> Json:
+    """Remove and return the row that an earlier run left in the trajectory. Anyone may have edited it since."""
+    extra = trajectory.extra
+    if not extra or not isinstance(earlier := extra.get(ROW_KEY), dict):
+        return {}
+    trajectory.extra = {key: value for key, value in extra.items() if key != ROW_KEY}
+    trajectory.losses.cover(Losses.from_entries(earlier.get("losses") or []))
+    return earlier
+
+
+def _unanswered(step: AtifStep) -> int:
+    calls, observation = step.tool_calls, step.observation
+    if not calls or not observation:
+        return len(calls or ())
+    return len(set(map(_CALL_ID, calls)).difference(map(_SOURCE_CALL_ID, observation.results)))
+
+
+def _conversation(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent_id: str | None) -> Conversation:
+    earlier, steps = _take_earlier_row(trajectory), trajectory.steps
+    shown = Losses()
+    model, failed, reasoning = None, False, None
+    timed: list[AtifStep] = []
+    for step in steps:
+        extra = step.extra
+        if step.timestamp or (extra and slots.INVOCATION in extra):
+            timed.append(step)
+        if observation := step.observation:
+            for result in observation.results:
+                if result.source_call_id is None and result.extra and slots.ORPHAN_CALL_ID in result.extra:
+                    shown.add(Loss.RESULT_ORPHANED)
+        if step.source != "agent":
+            continue
+        model = step.model_name or model
+        metrics = step.metrics
+        if metrics and metrics.extra and type(tokens := metrics.extra.get(slots.REASONING_TOKENS)) is int:
+            reasoning = tokens + (reasoning or 0)
+        if step.llm_call_count != 0:
+            failed = has_failed(extra) if extra else False
+        if failed and was_retried(steps, step):
+            continue
+        is_last = step is steps[-1]
+        if extra and (incomplete_reason(extra) or (failed and not is_last and (step.message or step.tool_calls))):
+            shown.add(Loss.ANSWER_STOPPED)
+        if step.tool_calls and not is_last and (unanswered := _unanswered(step)):
+            shown.add(Loss.CALL_UNANSWERED, unanswered)
+    losses = trajectory.losses
+    if shown:
+        losses.cover(shown)
+    status: Status
+    if failed or earlier.get("status") == "failed":
+        status = "failed"
+    else:
+        status = (
+            "ok" if BREAKS_TRANSCRIPT.isdisjoint(losses) and earlier.get("status") != "incomplete" else "incomplete"
+        )
+    kind: RowKind = "side" if (trajectory.extra or {}).get(slots.KIND) == "side" else "subagent"
+    agent = trajectory.agent
+    last_start, last_end = step_times(timed[-1]) if timed else (None, None)
+    row = Row(
+        trace_id=trace_id,
+        id=row_id,
+        parent_id=parent_id,
+        kind=kind if parent_id else "main",
+        session_id=trajectory.session_id,
+        agent=None if agent.name == "unknown" else agent.name,
+        model=model or agent.model_name,
+        started_at=iso(step_times(timed[0])[0]) if timed else None,
+        ended_at=iso(last_end or last_start),
+        status=status,
+        usage=_usage(trajectory, reasoning),
+        losses=[],
+    )
+    if earlier:
+        _restore(row, earlier)
+    return Conversation(row, trajectory)
+
+
+def _usage(trajectory: AtifTrajectory, reasoning: int | None) -> Usage:
+    totals = final_metrics(trajectory.steps)
+    if totals.total_prompt_tokens is None and totals.total_cost_usd is None and not trajectory.subagent_trajectories:
+        totals = trajectory.final_metrics or totals  # A document that has only totals.
+    return Usage(
+        prompt_tokens=totals.total_prompt_tokens,
+        completion_tokens=totals.total_completion_tokens,
+        cached_tokens=totals.total_cached_tokens,
+        reasoning_tokens=reasoning,
+        cost_usd=totals.total_cost_usd,
+    )
+
+
+def _restore(row: Row, earlier: Json) -> None:
+    """Prefer an earlier row's values, where they have the right type: its steps may no longer show them."""
+    for name in ("id", "session_id", "model", "started_at", "ended_at"):
+        if name in earlier and isinstance(earlier[name], str | None) and (earlier[name] or name != "id"):
+            setattr(row, name, earlier[name])
+    if isinstance(usage := earlier.get("usage"), dict):
+        for name in Usage.__struct_fields__:
+            if type(usage.get(name)) in (int, float):
+                setattr(row.usage, name, usage[name])
+    if isinstance(earlier.get("attributes"), dict):
+        row.attributes = earlier["attributes"]

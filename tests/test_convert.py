@@ -1,0 +1,52 @@
+"""`convert_trace`, the job's conversion of one trace without Beam."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from spanloom import Options, Rejected, convert_trace
+from tests.job.dumps import trace
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_manuals_example_runs_without_beam():
+    page = (ROOT / "docs" / "pipelines.md").read_text(encoding="utf-8")
+    code = re.search(r"## One trace, without Beam.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    code += "import sys; assert not {'apache_beam', 'spanloom_beam', 'pyarrow'} & set(sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).startswith("main ")
+
+
+def test_dicts_bytes_text_and_an_envelope_give_the_same_lines():
+    spans = trace("t")
+    texts = [json.dumps(span) for span in spans]
+    expected = convert_trace(spans).lines()
+    assert json.loads(expected["chat"][0])["trace_id"] == "t"
+    for records in (texts, [text.encode() for text in texts], json.dumps({"spans": spans})):
+        assert convert_trace(records).lines() == expected
+
+
+def test_a_bad_record_is_named_and_counted_on_the_row():
+    converted = convert_trace([b'{"span_id": "cut', *trace("t")])
+    assert [(position, fault.reason) for position, fault in converted.records.faults] == [(0, "invalid_json")]
+    assert {"code": "span_unreadable", "count": 1} in converted.rows()[0]["losses"]
+
+
+def test_a_filtered_trace_has_no_rows():
+    converted = convert_trace(trace("t"), Options(filter={"agents": ["nobody"]}))
+    assert (converted.rows(), converted.rejection) == ([], None)
+
+
+@pytest.mark.parametrize(("records", "why"), [([], "no records"), ([*trace("a"), *trace("b")], "2 traces")])
+def test_asking_a_rejected_trace_for_rows_raises(records, why):
+    with pytest.raises(Rejected, match=why):
+        convert_trace(records).rows()
+
+
+def test_asking_for_a_format_that_was_not_written_raises():
+    with pytest.raises(ValueError, match="no trl rows"):
+        convert_trace(trace("t")).rows("trl")
