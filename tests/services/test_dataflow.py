@@ -76,7 +76,7 @@ def test_a_shuffle_parts_listing_from_reading_and_reading_from_converting(offlin
         (step,) = (step for step in leaves if step.unique_name.startswith(name))
         return step
 
-    order = ["ReadSpans/List", "ReadSpans/Divide", "ReadSpans/Scan", "ConvertTraces/Convert", "WriteRows/Record"]
+    order = ["ReadSpans/List", "ReadSpans/Divide", "ReadSpans/KeyRecords", "ConvertTraces/Convert", "WriteRows/Record"]
     for earlier, later in pairwise(order):
         assert named(earlier).unique_name not in fused_with(named(later))
     assert named("ConvertTraces/Convert").unique_name in fused_with(named("WriteRows/Write0"))

@@ -43,7 +43,7 @@ def _is_plain_jsonl(file: File, store: Storage) -> bool:
 def plan_reads(
     files: Iterable[FileRange], store: Storage, *, task_bytes: int = TASK_BYTES
 ) -> Iterator[list[FileRange]]:
-    """Tasks of about `split_bytes` each: large JSONL files are divided, and small files share a task."""
+    """Tasks of about `task_bytes` each: large JSONL files are divided, and small files share a task."""
     return group_into_tasks(
         (piece for whole in files for piece in _divide(whole, store, task_bytes)), task_bytes=task_bytes
     )

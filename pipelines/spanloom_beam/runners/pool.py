@@ -40,6 +40,8 @@ class WorkerPool:
         self._started_early: deque[tuple[_Task, Future[list[Any]]]] = deque()
         # Two threads for each worker: one waits for its result, while the other gets its next task ready.
         self._threads = ThreadPoolExecutor(2 * size)
+        # One thread receives all results, because malloc keeps the memory that each thread has ever used.
+        self._receiver = ThreadPoolExecutor(1)
         for _ in range(size):
             ours, theirs = multiprocessing.Pipe()
             process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs,), daemon=True)
@@ -68,12 +70,11 @@ class WorkerPool:
             connection.send_bytes(request)
             if wait([connection, *deaths]) != [connection]:
                 raise EOFError
-            reply = connection.recv_bytes()
+            results: list[Any] | Exception = self._receiver.submit(connection.recv).result()
         except (EOFError, OSError):
             raise RunFailed("a worker process died, perhaps killed for lack of memory") from None
         finally:
             self._idle.put(connection)
-        results: list[Any] | Exception = pickle.loads(reply)
         if isinstance(results, Exception):
             raise results
         return results
@@ -82,6 +83,7 @@ class WorkerPool:
         for process in self._processes:
             process.kill()
         self._threads.shutdown(cancel_futures=True)
+        self._receiver.shutdown()
         self._started_early.clear()
         while not self._idle.empty():
             self._idle.get().close()
