@@ -38,8 +38,7 @@ class WorkerPool:
         self._processes: list[BaseProcess] = []
         self._idle: SimpleQueue[Connection] = SimpleQueue()
         self._started_early: deque[tuple[_Task, Future[list[Any]]]] = deque()
-        # Two threads for each worker: one waits for its result, while the other gets its next task ready.
-        self._threads = ThreadPoolExecutor(2 * size)
+        self._threads = ThreadPoolExecutor(size)  # Each sends a task to an idle worker, and waits.
         # One thread receives all results, because malloc keeps the memory that each thread has ever used.
         self._receiver = ThreadPoolExecutor(1)
         for _ in range(size):
