@@ -3,12 +3,14 @@
 import json
 import shutil
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from spanloom_beam.cli import main
 from spanloom_beam.config import load_config
 from spanloom_beam.pull import dump, meter
+from spanloom_beam.pull.options import load_options
 from spanloom_beam.storage import compression
 from tests.job import dumps
 from tests.pull.orq_server import error, passing_faults
@@ -178,6 +180,13 @@ def test_one_config_file_serves_pull_and_convert(orq, pull, tmp_path, monkeypatc
     assert main(["pull", "--config", "c.toml"]) == 0
     assert spans_in(tmp_path / "dumps/2026-12-01") == ids_of(dumps.traces(2))
     assert load_config("c.toml", {}).date == date(2026, 12, 1)
+
+
+def test_the_shipped_config_pulls_into_the_folders_that_it_converts():
+    path = str(Path(__file__).parents[2] / "configs/nightly.toml")
+    options, config = load_options(path, {}), load_config(path, {})
+    assert options.out in config.inputs
+    assert config.date in options.days
 
 
 @pytest.mark.parametrize(

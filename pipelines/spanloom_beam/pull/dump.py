@@ -24,8 +24,8 @@ from spanloom_beam.pull.listing import ListedTrace
 from spanloom_beam.storage.compression import compress
 
 INDEX = ".pull.sqlite"
-_PART_BYTES = 8 << 20
-"""Compressed. `convert` gives each file to one worker, so a large day needs many."""
+_PART_BYTES = 2 << 20
+"""Compressed, so about 20 MB of JSON. `convert` gives each file to one worker, and needs several to use every core."""
 _BUFFER_BYTES = 4 << 20
 _CHECKPOINT_SECONDS = 1.0
 _TABLES = """
