@@ -22,6 +22,7 @@ class Reason(StrEnum):
 
     SUMMARIES_ONLY = "summaries_only"
     NO_MESSAGE_CONTENT = "no_message_content"
+    UNKNOWN_TRACER = "unknown_tracer"
     NO_MODEL_CALL = "no_model_call"
     NO_TIME = "no_time"
     TRACE_TOO_LARGE = "trace_too_large"

@@ -35,6 +35,10 @@ class Loss(StrEnum):
     INPUT_CUT = "input_cut", _CONTENT, "A call's input was cut short, and no later span holds the rest."
     ANSWER_CUT = "answer_cut", _CONTENT, "A recorded answer was cut short, and no later span holds the rest."
     CONTENT_MISSING = "content_missing", _CONTENT, "A call's input or answer was masked or never recorded."
+    INPUT_UNREAD = "input_unread", _CONTENT, "A call's span shows input or output that could not be read from it."
+    HISTORY_ON_SERVER = "history_on_server", _CONTENT, "A call continues input that only the model's provider holds."
+    OBJECT_AS_TEXT = "object_as_text", _CONTENT, "A message holds a printed object where its own text should be."
+    SPAN_UNEXPLAINED = "span_unexplained", _CONTENT, "A span shows a model call that is in none of the conversations."
     SPAN_UNREADABLE = "span_unreadable", _CONTENT, "A record of this trace was rejected, and may have held a turn."
     DOCUMENT_CUT = "document_cut", _CONTENT, "An ATIF file ends early, or its continuation cannot be read."
     MESSAGE_INVALID = "message_invalid", _CONTENT, "A message, item or step could not be read and was skipped."
@@ -84,6 +88,12 @@ BREAKS_TRANSCRIPT = frozenset({
     Loss.INPUT_CUT,
     Loss.ANSWER_CUT,
     Loss.CONTENT_MISSING,
+    Loss.INPUT_UNREAD,
+    Loss.HISTORY_ON_SERVER,
+    Loss.OBJECT_AS_TEXT,
+    Loss.SPAN_UNEXPLAINED,
+    Loss.SPAN_UNREADABLE,
+    Loss.PART_INVALID,
     Loss.DOCUMENT_CUT,
     Loss.MESSAGE_INVALID,
     Loss.RESULT_ORPHANED,

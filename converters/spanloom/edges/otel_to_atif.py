@@ -2,6 +2,7 @@
 
 from pydantic import ValidationError
 
+from spanloom.audit import audit_calls, audit_leftovers, audit_texts, explain_refusal
 from spanloom.errors import Reason, Rejected
 from spanloom.formats import slots
 from spanloom.formats.atif import (
@@ -19,7 +20,7 @@ from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
-from spanloom.reconstruct.conversations import Conversation, reconstruct
+from spanloom.reconstruct.conversations import Conversation, Reconstruction, reconstruct
 from spanloom.reconstruct.messages_to_steps import ToolUse, observe
 from spanloom.reconstruct.scopes import Scope
 from spanloom.reconstruct.span_details import carried, carries
@@ -41,7 +42,10 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
     Raises:
         Rejected: The trace records no conversation.
     """
-    found = reconstruct(trace.spans)
+    try:
+        found = reconstruct(trace.spans)
+    except Rejected as refusal:
+        raise explain_refusal(refusal, trace.spans) from None
     trace_id = trace.trace_id
     transcripts = {conversation: Transcript(conversation, trace_id) for conversation in found.conversations}
     main = transcripts[found.conversations[0]]
@@ -62,6 +66,8 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
         raise Rejected(Reason.NO_MESSAGE_CONTENT, "None of the messages of the model calls could be read.")
     if len(transcripts) > 1:
         _embed(transcripts, trajectories)
+    if main.conversation.calls[0].facts.ordinal is None:  # Otherwise it was audited when it was first read.
+        _audit(found, list(transcripts.values()))
     if found.losses:
         main.losses.extend(found.losses)
     if trace.losses:
@@ -72,6 +78,16 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
     if agent_version != "unknown":
         trajectory.agent.version = agent_version
     return trajectory
+
+
+def _audit(found: Reconstruction, transcripts: list[Transcript]) -> None:
+    """The main transcript comes first."""
+    calls = [call for conversation in found.conversations for call in conversation.calls]
+    response_ids = {call.facts.response_id for call in calls}
+    for transcript in transcripts:
+        audit_texts(transcript.writer.steps, transcript.losses)
+        audit_calls(transcript.conversation.calls, response_ids, transcript.losses)
+    audit_leftovers(found.tree, calls, transcripts[0].losses)
 
 
 def _tool_definitions(calls: list[Call], losses: Losses) -> list[Json] | None:

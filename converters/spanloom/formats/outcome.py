@@ -1,5 +1,7 @@
 """How a model call ended, as an ATIF step records it."""
 
+from functools import lru_cache
+
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifStep
 from spanloom.jsonio import Json
@@ -13,6 +15,27 @@ INCOMPLETE_REASONS = {
     "safety": "content_filter",
 }
 """The finish reasons that stop an answer short, and what Responses calls each."""
+
+_NORMAL_ENDS = frozenset({
+    *("stop", "end_turn", "stop_sequence", "completed", "complete", "finished", "done", "end", "eos", "eos_token"),
+    *("tool_calls", "tool_call", "tool_use", "function_call", "function_calls"),
+    *("", "none", "null"),  # No reason was recorded.
+})  # fmt: skip
+
+
+def _plain(reason: str) -> str:
+    """`tool-calls` and `FinishReason.TOOL_CALLS` are both `tool_calls`."""
+    return reason.rpartition(".")[2].strip().lower().replace("-", "_").removeprefix("finish_reason_")
+
+
+@lru_cache(maxsize=256)
+def is_normal_end(reason: str) -> bool:
+    """Whether a finish reason says that the answer is whole. One that is not known does not."""
+    return _plain(reason) in _NORMAL_ENDS
+
+
+def asks_for_tools(reason: str) -> bool:
+    return _plain(reason).startswith(("tool_", "function_"))
 
 
 def finish_reasons(extra: Json) -> list[str]:
@@ -34,9 +57,9 @@ def has_failed(extra: Json) -> bool:
 def incomplete_reason(extra: Json) -> str | None:
     """Why the answer was stopped short, if it was."""
     reasons = extra.get(slots.FINISH_REASONS)
-    if type(reasons) is list and reasons and (reason := INCOMPLETE_REASONS.get(str(reasons[0]).lower())):
-        return reason
-    if extra.get(slots.STATUS) == "incomplete":
+    if type(reasons) is list and reasons and type(first := reasons[0]) is str and not is_normal_end(first):
+        return None if first == "error" else INCOMPLETE_REASONS.get(_plain(first), "unknown")
+    if extra.get(slots.STATUS) in ("incomplete", "cancelled", "in_progress", "queued"):
         details = extra.get(slots.INCOMPLETE_DETAILS)
         return str((isinstance(details, dict) and details.get("reason")) or "unknown")
     return None

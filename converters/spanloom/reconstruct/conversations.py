@@ -60,7 +60,8 @@ def _refusal(tree: SpanTree) -> Rejected:
         detail = "The spans are list rows without attributes. Fetch each span's detail, which holds its messages."
         return Rejected(Reason.SUMMARIES_ONLY, detail)
     if calls or any(span.input_losses for span in spans):
-        detail = "The model calls hold no messages. Content capture was off, masked, or left out of the export."
+        detail = "The model calls hold no messages. They may be in log records that are not in the input. "
+        detail += "Otherwise content capture was off, or they were masked or left out of the export."
         return Rejected(Reason.NO_MESSAGE_CONTENT, detail)
     return Rejected(Reason.NO_MODEL_CALL, f"None of the trace's {len(spans)} spans is a model call.")
 

@@ -10,7 +10,7 @@ from spanloom.formats.otel import OtelSpan
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.spans.kinds import CALL, TOOL, UNKNOWN, WRAPPER, Kind
-from spanloom.spans.values import as_count, as_name, as_number, listed, unboxed
+from spanloom.spans.values import as_count, as_name, as_number, as_object, first_of, listed, parsed, unboxed
 from spanloom.spans.vocabulary import VOCABULARY, Vocabulary
 
 _SETTINGS = {"temperature": as_number, "top_p": as_number, "max_output_tokens": as_count}
@@ -44,6 +44,11 @@ class Facts:
     model: str | None = None
     requested_model: str | None = None
     response_id: str | None = None
+    previous_response_id: str | None = None
+    stored_input: str | None = None
+    """The id of a conversation, prompt or cache that the provider put before the recorded input."""
+    has_dropped: bool = False
+    """The tracer left out attributes or events that may have held messages."""
     response_status: str | None = None
     finish_reasons: list[str] | None = None
     choices: int = 1
@@ -124,7 +129,16 @@ def _add_tool_facts(facts: Facts, found: Json, vocabulary: Vocabulary) -> None:
         for asked, answered in vocabulary.payloads:
             arguments = found.get(asked) if arguments is None else arguments
             result = found.get(answered) if result is None else result
-    facts.tool_arguments, facts.tool_result = unboxed(arguments), unboxed(result)
+    facts.tool_arguments, facts.tool_result = unboxed(arguments), _tool_output(unboxed(result))
+
+
+def _tool_output(result: Any) -> Any:
+    """LangChain's tools return the whole message that the model is then sent."""
+    if type(result) is str and "tool_call_id" not in result:
+        return result
+    message = as_object(parsed(result))
+    message = as_object(first_of(message, "data", "kwargs")) or message
+    return message["content"] if "content" in message and "tool_call_id" in message else result
 
 
 def _add_call_facts(facts: Facts, found: Json) -> None:
@@ -133,6 +147,9 @@ def _add_call_facts(facts: Facts, found: Json) -> None:
     facts.tools = get("tools")
     if "response_id" in found:
         facts.response_id = as_name(found["response_id"])
+    if "previous_response_id" in found or "stored_input" in found or "dropped" in found:
+        facts.previous_response_id = as_name(get("previous_response_id"))
+        facts.stored_input, facts.has_dropped = as_name(get("stored_input")), "dropped" in found
     if "response_status" in found:
         facts.response_status = as_name(found["response_status"])
     if "finish_reasons" in found:
@@ -149,10 +166,19 @@ def _add_call_facts(facts: Facts, found: Json) -> None:
         as_count(found["cache_write_tokens"], faults) if "cache_write_tokens" in found else None,
         as_count(found["reasoning_tokens"], faults) if "reasoning_tokens" in found else None,
     )
+    if facts.tokens.cached or facts.tokens.cache_write:
+        facts.tokens = _with_cache(facts.tokens, as_count(get("total_tokens"), Losses()))
     if "cost" in found:
         facts.cost = as_number(found["cost"], faults)
     if faults:
         facts.unreadable = faults
+
+
+def _with_cache(tokens: Tokens, total: int | None) -> Tokens:
+    """The prompt count with cache reads and writes in it. Some producers leave them out, as the sums then show."""
+    prompt, cache = tokens.prompt or 0, (tokens.cached or 0) + (tokens.cache_write or 0)
+    left_out = cache > prompt or total == prompt + cache + (tokens.completion or 0)
+    return tokens._replace(prompt=prompt + cache) if left_out and tokens.prompt is not None else tokens
 
 
 def _finish_reasons(recorded: Any) -> list[str]:

@@ -149,6 +149,6 @@ def _instruction_parts(value: Any, losses: Losses) -> list[OtelPart]:
             return [new_text_part(content=value)] if value else []
     parts: list[OtelPart] = []
     for block in blocks:
-        messages = read_messages([block], "system", losses) if type(block) is dict and "role" in block else None
+        messages = read_messages([block], "system", losses) if is_message(block) else None
         parts += messages[0].parts if messages else read_parts([block], losses)
     return parts

@@ -45,6 +45,9 @@ def _contents(value: Json) -> list[Any] | None:
     for key in OTLP_KEYS:
         if type(value.get(key)) is list:
             return list(otlp.export_spans(value[key]))
+    for key in ("resourceLogs", "resource_logs"):
+        if type(value.get(key)) is list:
+            return list(otlp.export_logs(value[key]))
     for key in ENVELOPE_KEYS:
         inner = value.get(key)
         if isinstance(inner, list | dict) and (key in ("span", "spans", "items") or "span_id" not in value):

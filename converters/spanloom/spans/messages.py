@@ -16,6 +16,7 @@ from spanloom.formats.otel import (
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.parts import CALL_TYPES, READERS, RESULT_TYPES, looks_like_parts, read_call, read_parts, read_result
+from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_list, as_name, listed, unboxed
 
 ROLES = {
@@ -24,7 +25,7 @@ ROLES = {
         "system": "system",
         "developer": "developer",
         "user": "user human",
-        "assistant": "assistant agent model ai bot chatbot",
+        "assistant": "assistant agent model ai bot chatbot AIMessageChunk",
         "tool": "tool function tool_result tool-response",
     }.items()
     for alias in aliases.split()
@@ -46,7 +47,7 @@ _CONTENT_FIELDS = _READ_FIELDS - {"role", "type", "name"}
 
 def _role(value: Any) -> str | None:
     name = as_name(value)
-    return name and ROLES.get(name.strip().lower().removeprefix("role_"), name)
+    return name and ROLES.get(name.strip().lower().rpartition(".")[2].removeprefix("role_"), name)
 
 
 def is_message(raw: Any) -> bool:
@@ -58,7 +59,9 @@ def is_message(raw: Any) -> bool:
     kind = str(raw.get("type"))
     if kind in _ITEM_ROLES or kind.endswith("_call") or "parts" in raw:
         return True
-    return (kind in ROLES and ("content" in raw or "data" in raw)) or is_message(raw.get("message"))
+    if kind in ROLES and ("content" in raw or "data" in raw):
+        return True
+    return is_message(raw.get("kwargs") if "lc" in raw else raw.get("message"))
 
 
 def read_messages(entries: list[Any], default_role: str, losses: Losses) -> list[OtelMessage]:
@@ -78,7 +81,7 @@ def _read_roleless(raw: Any, default_role: str, losses: Losses) -> list[OtelMess
     raw = unboxed(raw)
     if type(raw) is str:
         try:
-            inner = jsonio.loads(raw, losses) if raw.startswith("{") else None
+            inner = jsonio.loads(raw, losses) if raw.startswith('{"') else read_printed(raw)
         except ValueError:
             inner = None
         return read_messages(
@@ -87,6 +90,9 @@ def _read_roleless(raw: Any, default_role: str, losses: Losses) -> list[OtelMess
     if type(raw) is dict:
         kind = as_name(raw.get("type")) or ""
         role = _role(raw.get("role")) or ROLES.get(kind if kind not in _ITEM_ROLES else "")
+        if "lc" in raw and type(raw.get("kwargs")) is dict:  # LangChain's serialised form names the class in `id`.
+            named = str(listed(raw.get("id"))[-1:]).lower().strip("[']").removesuffix("chunk").removesuffix("message")
+            return read_messages([{"role": ROLES.get(named)} | raw["kwargs"]], default_role, losses)
         for key in _WRAPPERS:
             if type(inner := raw.get(key)) is dict and "content" not in raw and kind not in READERS:
                 reason = {"finish_reason": raw["finish_reason"]} if raw.get("finish_reason") else {}
@@ -123,7 +129,7 @@ def _read(raw: Json, role: str, losses: Losses) -> OtelMessage:
         return new_otel_message(role=role, parts=parts)
     if role != "tool":
         parts = _with_fields(raw, parts, losses)
-    reason = raw.get("finish_reason") or raw.get("stop_reason")
+    reason = raw.get("finish_reason") or raw.get("stop_reason") or raw.get("finishReason")
     message = new_otel_message(
         role=role, parts=parts, name=as_name(raw.get("name")), finish_reason=reason and as_name(reason)
     )
@@ -136,13 +142,16 @@ def _holds_result(parts: list[OtelPart]) -> bool:
     return any(type(part) is OtelToolCallResponsePart for part in parts)
 
 
+def _is_result(block: Any) -> bool:
+    named = ("toolResult", "function_response", "functionResponse")
+    return type(block) is dict and (str(block.get("type")) in RESULT_TYPES or any(map(block.get, named)))
+
+
 def _tool_content(raw: Json, losses: Losses) -> list[OtelPart]:
     content = raw.get("content")
     blocks = as_list(content)
-    if blocks and all(type(block) is dict and str(block.get("type")) in RESULT_TYPES for block in blocks):
+    if blocks and all(map(_is_result, blocks)):
         return read_parts(blocks, losses)
-    if type(content) is dict and "_value" in content:
-        raw = raw | {"content": unboxed(content)}
     return [read_result(raw)]
 
 
@@ -178,6 +187,8 @@ def _with_fields(raw: Json, parts: list[OtelPart], losses: Losses) -> list[OtelP
     """Add the rest of what chat-completions keeps beside `content`."""
     if type(call := raw.get("function_call")) is dict and not raw.get("tool_calls"):
         parts += read_parts([call], losses, read_call)
+    if invalid := raw.get("invalid_tool_calls"):  # LangChain sets calls whose arguments are not JSON apart.
+        parts += _calls(invalid, parts, losses)
     if type(refusal := raw.get("refusal")) is str and refusal:
         parts.append(OtelRefusalPart(content=refusal))
     for field in _REASONING_FIELDS:

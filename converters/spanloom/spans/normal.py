@@ -19,13 +19,14 @@ from spanloom.losses import Losses
 from spanloom.spans.attributes import remove
 from spanloom.spans.kinds import Kind
 from spanloom.spans.otlp import key_values
-from spanloom.spans.values import as_name, listed
+from spanloom.spans.values import as_name, as_object, listed, parsed
 
 INPUT, OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 
 STANDARD = {
     "operation": "gen_ai.operation.name",
     "span_type": "orq.span_type",
+    "kind": "spanloom.kind",  # A `Kind`, where a dialect knows better than the span's type and operation.
     "kind_hint": "spanloom.kind_hint",  # A word such as `llm` or `tool`, for a span with neither type nor operation.
     "parent_id": "spanloom.parent_hint",
     "duration_ms": "spanloom.duration_ms",
@@ -41,6 +42,9 @@ STANDARD = {
     "model": "gen_ai.response.model",
     "requested_model": "gen_ai.request.model",
     "response_id": "gen_ai.response.id",
+    "previous_response_id": "gen_ai.request.previous_response.id",
+    "stored_input": "spanloom.stored_input",  # The id of a conversation, prompt or cache that the provider holds.
+    "dropped": "spanloom.dropped",  # The tracer left out attributes or events that may have held messages.
     "response_status": "gen_ai.response.status",
     "finish_reasons": "gen_ai.response.finish_reasons",
     "choices": "gen_ai.request.choice.count",
@@ -52,6 +56,7 @@ STANDARD = {
     "cached_tokens": "gen_ai.usage.cache_read.input_tokens",
     "cache_write_tokens": "gen_ai.usage.cache_creation.input_tokens",
     "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
+    "total_tokens": "gen_ai.usage.total_tokens",
     "cost": "gen_ai.usage.total_cost",
     "instructions": "gen_ai.system_instructions",
     "tools": "gen_ai.tool.definitions",
@@ -97,11 +102,15 @@ class Recorded:
         return value
 
     def events(self) -> Iterator[tuple[str, Json]]:
-        """The name and attributes of each event."""
+        """The name and attributes of each event. A log record's body is among its attributes."""
         for event in listed(self.raw.get("events") or self.raw.get("span_events")):
-            fields = event.get("attributes") if type(event) is dict else None
-            if type(fields := key_values(fields) if type(fields) is list else fields) is dict:
-                yield as_name(event.get("name")) or "", fields
+            if type(event) is dict:
+                fields = event.get("attributes")
+                fields = key_values(fields) if type(fields) is list else as_object(fields)
+                yield as_name(event.get("name")) or "", fields | as_object(parsed(event.get("body")))
+
+    def set_kind(self, kind: Kind) -> None:
+        self.set("kind", kind.value)
 
     def set(self, fact: str, value: Any) -> None:
         """Record a fact or a place for messages. It goes into the attributes, so a copy of the span knows it too."""

@@ -8,9 +8,12 @@ from typing import Any
 
 from spanloom.formats import slots
 from spanloom.jsonio import Json
+from spanloom.spans.logs import LOGS
+from spanloom.spans.values import first_of
 
 _HEX = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
 _BASE64_LENGTHS = {12: 8, 24: 16}
+_LOG_TIMES = ("timeUnixNano", "time_unix_nano", "observedTimeUnixNano", "observed_time_unix_nano")
 _IDS = (
     ("traceId", "trace_id", slots.ORIGINAL_TRACE_ID),
     ("spanId", "span_id", slots.ORIGINAL_SPAN_ID),
@@ -87,3 +90,27 @@ def export_spans(resources: list[Any]) -> Iterator[Any]:
         for scope in _members(resource, "scopeSpans", "scope_spans", "instrumentationLibrarySpans"):
             for span in _members(scope, "spans"):
                 yield plain_span(span, inherited) if type(span) is dict else span
+
+
+def export_logs(resources: list[Any]) -> Iterator[Json]:
+    """The GenAI log records under an export request's `resourceLogs`, as one record for each span that has any."""
+    groups: dict[tuple[str, str], list[Json]] = {}
+    for resource in resources:
+        for scope in _members(resource, "scopeLogs", "scope_logs"):
+            for record in _members(scope, "logRecords", "log_records"):
+                if type(record) is dict and (event := _as_event(record)):
+                    ids = plain_span(record | {"attributes": []}, {})
+                    groups.setdefault((str(ids["trace_id"] or ""), str(ids["span_id"] or "")), []).append(event)
+    for (trace_id, span_id), events in groups.items():
+        yield {"trace_id": trace_id, "span_id": span_id, LOGS: events}
+
+
+def _as_event(record: Json) -> Json | None:
+    """None for a log record that is not about a model call."""
+    attributes = key_values(_members(record, "attributes"))
+    name = first_of(record, "eventName", "event_name") or attributes.get("event.name")
+    if not str(name).startswith("gen_ai."):
+        return None
+    times = (str(record.get(key)) for key in _LOG_TIMES)
+    time = next((int(text) for text in times if text.isdecimal() and len(text) < 22 and int(text)), 0)
+    return {"name": name, "time": time, "attributes": attributes, "body": _value(record.get("body"))}

@@ -1,7 +1,6 @@
 """Content parts as each provider spells them, as OTel parts. A new spelling is a row in `READERS` or `UNTYPED`."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from spanloom import jsonio
@@ -21,19 +20,12 @@ from spanloom.formats.otel import (
 )
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.spans.values import as_list, as_name, listed, unboxed
+from spanloom.spans.values import as_list, as_name, as_object, first_of, listed, parsed, unboxed
 
 Reader = Callable[[Json], OtelPart | None]
 """Returns None for a part that is malformed."""
 
 TEXT_KEYS = frozenset({"type", "kind", "text", "content"})
-
-
-def _first(raw: Json, *keys: str) -> Any:
-    for key in keys:
-        if (value := raw.get(key)) is not None:
-            return value
-    return None
 
 
 def _keeping(part: OtelPart, raw: Json, read: frozenset[str]) -> OtelPart:
@@ -43,7 +35,7 @@ def _keeping(part: OtelPart, raw: Json, read: frozenset[str]) -> OtelPart:
 def _text(raw: Json) -> OtelPart | None:
     text = raw.get("content")
     if type(text) is not str:
-        text = unboxed(_first(raw, "text", "content"))
+        text = unboxed(first_of(raw, "text", "content"))
         if type(text) is not str:
             if text is None or (type(text) in (dict, list) and "text" in raw):
                 return None
@@ -54,14 +46,16 @@ def _text(raw: Json) -> OtelPart | None:
 
 def _reasoning(raw: Json) -> OtelPart | None:
     for key in ("content", "thinking", "text", "reasoning", "summary"):
-        pieces = [_first(piece, "text", "content") if type(piece) is dict else piece for piece in listed(raw.get(key))]
+        pieces = [
+            first_of(piece, "text", "content") if type(piece) is dict else piece for piece in listed(raw.get(key))
+        ]
         if text := "\n".join(piece for piece in pieces if piece and type(piece) is str):
             return new_reasoning_part(content=text)
     return new_reasoning_part(content="")  # Encrypted or redacted.
 
 
 def _refusal(raw: Json) -> OtelPart | None:
-    text = _first(raw, "refusal", "content", "text")
+    text = first_of(raw, "refusal", "content", "text")
     return OtelRefusalPart(content=text) if type(text) is str else None
 
 
@@ -70,15 +64,15 @@ def read_call(raw: Json) -> OtelPart | None:
     inner = raw["function"] if "function" in raw else raw.get("custom")
     if type(inner) is not dict:
         inner = raw
-    name = inner.get("name") or _first(inner, "tool_name", "toolName")
+    name = inner.get("name") or first_of(inner, "tool_name", "toolName")
     if type(name) is not str and not (name := as_name(name)):
         return None
     arguments = inner.get("arguments")
     if arguments is None:
-        arguments = _first(inner, "input", "args")
+        arguments = first_of(inner, "input", "args")
     elif type(arguments) is dict and "_value" in arguments:
         arguments = unboxed(arguments)
-    call_id = raw.get("call_id") or raw.get("id") or _first(raw, "tool_call_id", "toolCallId", "toolUseId") or None
+    call_id = raw.get("call_id") or raw.get("id") or first_of(raw, "tool_call_id", "toolCallId", "toolUseId") or None
     return new_call_part(id=call_id if type(call_id) is str else as_name(call_id), name=name, arguments=arguments)
 
 
@@ -86,15 +80,52 @@ def read_result(raw: Json) -> OtelPart:
     """A tool result: a part, a Responses item, or a whole chat message."""
     response = raw["response"] if "response" in raw else raw.get("content")
     if response is None:
-        response = _first(raw, "content", "output", "result")
+        response = first_of(raw, "content", "output", "result")
         if response is None and raw.keys().isdisjoint(("response", "content", "output", "result")):
             response = ""
+    if type(response) is dict:
+        response = _inside_wrapper(response, raw)
     call_id = raw["id"] if len(raw) == 3 and "response" in raw and "id" in raw else raw.get("tool_call_id")
-    call_id = call_id or _first(raw, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id") or None
+    call_id = call_id or first_of(raw, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id") or None
     failed = len(raw) > 3 and (raw.get("is_error") is True or raw.get("status") == "error")
     call_id = call_id if type(call_id) is str else as_name(call_id)
     part = new_response_part(id=call_id, response=response, is_error=failed or None)
     return part if call_id or "name" not in raw else with_extras(part, {"name": raw["name"]})
+
+
+def _inside_wrapper(response: Json, result: Json) -> Any:
+    """A result out of its box: Orq's `{"string": ...}`, or the AI SDK's `{"type": "json", "value": ...}`."""
+    if "toolCallId" in result and response.keys() - {"providerOptions"} == {"type", "value"}:
+        return response["value"]
+    return inner if type(inner := unboxed(response)) is str or "_value" in response else response
+
+
+def bedrock_content(blocks: Any) -> Any:
+    """A Bedrock tool result's blocks as typed parts, which tells them from a list of data."""
+    typed: list[Json] = []
+    for block in map(as_object, listed(blocks)):
+        if "text" in block or "json" in block:
+            typed.append({"type": "text", "text": jsonio.as_text(first_of(block, "text", "json"))})
+        elif "image" in block:
+            image = as_object(block["image"])
+            data = as_object(image.get("source")).get("bytes")
+            typed.append({"type": "image", "data": data, "mime_type": f"image/{image.get('format')}"})
+        else:
+            return blocks
+    return typed or ""
+
+
+def _bedrock_result(raw: Json) -> OtelPart:
+    return read_result(raw | {"content": bedrock_content(raw.get("content")), "type": "tool_result"})
+
+
+def _bedrock_reasoning(raw: Json) -> OtelPart | None:
+    return _reasoning(as_object(raw.get("reasoningText")) or raw)
+
+
+def _nothing(_: Json) -> OtelPart:
+    """For a part that says nothing, such as a mark for the provider's cache."""
+    return new_text_part(content="")
 
 
 def _media(modality: str) -> Reader:
@@ -102,22 +133,25 @@ def _media(modality: str) -> Reader:
 
     def read(raw: Json) -> OtelPart | None:
         inner = raw
-        while type(wrapped := _first(inner, "source", "image_url", "image", "input_audio", "file")) is dict:
+        while type(wrapped := first_of(inner, "source", "image_url", "image", "input_audio", "file")) is dict:
             inner = wrapped
-        mime = as_name(_first(inner, "mime_type", "mimeType", "media_type"))
-        if not mime and (subtype := as_name(inner.get("format"))):
+        mime = as_name(first_of(inner, "mime_type", "mimeType", "media_type", "mediaType"))
+        if not mime and (subtype := as_name(inner.get("format") or raw.get("format"))):
             mime = f"{modality}/{subtype}"
         kind = as_name(raw.get("modality")) or modality or (mime or "file").partition("/")[0]
         part: OtelPart
-        if uri := as_name(_first(inner, "uri", "url", "image_url", "image", "file_url", "file_uri", "fileUri")):
+        if uri := as_name(first_of(inner, "uri", "url", "image_url", "image", "file_url", "file_uri", "fileUri")):
             part = OtelUriPart(uri=uri, mime_type=mime, modality=kind)
-        elif data := as_name(_first(inner, "content", "data", "bytes", "file_data")):
-            part = OtelBlobPart(content=data, mime_type=mime, modality=kind)
-        elif file_id := as_name(_first(inner, "file_id", "filename", "name")):
+        elif data := as_name(first_of(inner, "content", "data", "bytes", "file_data")):
+            if data.startswith(("https://", "http://")):
+                part = OtelUriPart(uri=data, mime_type=mime, modality=kind)
+            else:
+                part = OtelBlobPart(content=data, mime_type=mime, modality=kind)
+        elif file_id := as_name(first_of(inner, "file_id", "filename", "name")):
             part = OtelFilePart(file_id=file_id, mime_type=mime, modality=kind)
         else:
             return None
-        filename = as_name(_first(inner, "filename", "name"))
+        filename = as_name(first_of(inner, "filename", "name"))
         return with_extras(part, {"filename": filename}) if filename else part
 
     return read
@@ -129,7 +163,7 @@ def _compaction(raw: Json) -> OtelPart:
 
 
 def _data(raw: Json) -> OtelPart | None:
-    value = _first(raw, "data", "json")
+    value = first_of(raw, "data", "json")
     return None if value is None else new_text_part(content=jsonio.as_text(value))
 
 
@@ -154,7 +188,19 @@ READERS: dict[str, Reader] = {
 """By a part's `type`, or A2A's `kind`."""
 UNTYPED: dict[str, Reader] = {
     **dict.fromkeys(("function_call", "functionCall", "toolUse"), read_call),
-    **dict.fromkeys(("function_response", "functionResponse", "toolResult"), read_result),
+    **dict.fromkeys(
+        (
+            "function_response",
+            "functionResponse",
+        ),
+        read_result,
+    ),
+    "toolResult": _bedrock_result,
+    "reasoningContent": _bedrock_reasoning,
+    "guardContent": lambda inner: _text(as_object(inner.get("text"))),
+    "cachePoint": _nothing,
+    "image": _media("image"),
+    "document": _media("file"),
     **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), _media("")),
 }
 """Gemini and Bedrock name a part's type by the key that holds it."""
@@ -173,6 +219,8 @@ def _read(raw: Any) -> OtelPart | None:
             return UNTYPED[key](inner)
     if (inner := unboxed(raw)) is not raw:
         return _read(inner)
+    if not any(value for key, value in raw.items() if key not in ("thought", "thought_signature", "thoughtSignature")):
+        return _nothing(raw) if raw else None
     return (_reasoning if raw.get("thought") is True else _text)(raw)
 
 
@@ -199,7 +247,7 @@ def looks_like_parts(value: Any) -> bool:
         and (
             str(raw.get("type") or raw.get("kind")) in READERS
             or str(raw.get("type")).endswith(("_tool_use", "_tool_result", "_call"))
-            or not UNTYPED.keys().isdisjoint(raw)
+            or any(type(raw[key]) is dict for key in UNTYPED.keys() & raw.keys())
             or raw.keys() == {"text"}
         )
         for raw in value
@@ -208,11 +256,8 @@ def looks_like_parts(value: Any) -> bool:
 
 def parts_in_text(value: Any) -> Any:
     """A list of parts that was recorded as JSON text, for lack of a better slot; anything else as it is."""
-    if type(value) is str and value.startswith("["):
-        with suppress(ValueError):
-            if looks_like_parts(inner := jsonio.loads(value, Losses())):
-                return inner
-    return value
+    inner = parsed(value) if type(value) is str and value.startswith("[") else None
+    return inner if type(inner) is list and looks_like_parts(inner) else value
 
 
 _RESULT_PART_KEYS = TEXT_KEYS | {"annotations", "cache_control", "citations", "_meta", "logprobs"}

@@ -9,13 +9,32 @@ from spanloom import jsonio
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.spans.messages import is_message
-from spanloom.spans.values import as_list, unboxed
+from spanloom.spans.printed import looks_printed, read_printed
+from spanloom.spans.streams import assembled
+from spanloom.spans.values import as_list, parsed, unboxed
 from spanloom.spans.vocabulary import Vocabulary
 
 _INPUT_KEYS = ("messages", "message", "input", "contents", "items", "prompt")
-_OUTPUT_KEYS = ("messages", "choices", "candidates", "message", "output", "items", "completion", "content")
+_OUTPUT_KEYS = (
+    "messages",
+    "choices",
+    "candidates",
+    "generations",
+    "message",
+    "output",
+    "items",
+    "completion",
+    "content",
+)
+_ENVELOPES = ("kwargs", "args", "body", "request", "response", "result")
+"""Where a body is when a tracer records a function's arguments or a whole HTTP exchange."""
 _LABELS = ("type", "mime_type")
 """Where attributes are nested, `gen_ai.output.type` and `input.mime_type` lie inside places for messages."""
+_CALL_MEMBER = re.compile(
+    rb'"(role|choices|candidates|delta|usage|(tool|function)_?calls?|toolUse|(finish|stop)_?reason)":'
+    rb'|"type":"(text|tool[_-]\w+|function)"',
+    re.IGNORECASE,
+)
 _JSON_START = re.compile(r'\s*(\[\s*(\{|$)|\{\s*("|$))')
 MASKS = ("[REDACTED]", "[MASKED]", "__REDACTED__")
 
@@ -35,8 +54,14 @@ class Found:
     """Not shaped like messages, so it counts only on a model call that has nothing better."""
 
 
-def search(values: Json, vocabulary: Vocabulary, role: str, losses: Losses, *, bare: bool) -> tuple[str, Found] | None:
-    """The first place with whole messages; else the best of those that are damaged, bare or empty."""
+def search(
+    values: Json, vocabulary: Vocabulary, role: str, losses: Losses, *, bare: bool, capped: bool = False
+) -> tuple[str, Found] | None:
+    """The first place with whole messages; else the best of those that are damaged, bare or empty.
+
+    Args:
+        capped: The span lost attributes, so a list that is spread over many may lack its end.
+    """
     places = vocabulary.inputs if role == "user" else vocabulary.outputs
     best: tuple[tuple[bool, ...], str, Found, Losses] | None = None
     for place in filter(values.__contains__, places):
@@ -47,6 +72,7 @@ def search(values: Json, vocabulary: Vocabulary, role: str, losses: Losses, *, b
         found = find_entries(value, role, repairs, expected=expected)
         if found is None or (found.bare and not bare and not expected):
             continue
+        found.cut |= capped and type(value) is dict
         damaged = found.cut or found.missing
         if not (damaged or found.bare) and any(found.entries):
             best = (), place, found, repairs
@@ -66,18 +92,26 @@ def find_entries(value: Any, role: str, losses: Losses, *, expected: bool) -> Fo
         return _in_text(value, role, losses, expected=expected)
     entries = as_list(value)
     if entries is not None:
+        if len(entries) == 1 and (batch := as_list(entries[0])):  # LangChain records a batch of one conversation.
+            return find_entries(batch, role, losses, expected=expected)
+        if role != "user" and (body := assembled(entries)):
+            return find_entries(body, role, losses, expected=False)
         if expected or not entries or any(map(is_message, entries)):
             gaps = type(value) is dict and str(len(entries) - 1) not in value
             return Found(entries, missing=gaps or (type(value) is dict and "0" not in value))
     elif type(value) is dict:
         if "role" in value and is_message(value):
-            return Found([value])
+            return Found([value], body=None if role == "user" else value)
         if "count" in value and len(value) == 1:
             return Found([], missing=bool(value["count"]))
         if found := _in_body(value, role, losses):
             return found
         if is_message(value):
-            return Found([value])
+            return Found([value], body=None if role == "user" else value)
+        for key in _ENVELOPES:
+            inner = find_entries(value[key], role, losses, expected=False) if value.get(key) else None
+            if inner and not inner.bare:
+                return inner
     if value is None or (type(value) is dict and _holds_nothing(value, role)):
         return None
     return Found([None]) if expected else _bare(jsonio.as_text(jsonio.repair(value, losses)), role)
@@ -88,6 +122,17 @@ def _holds_nothing(body: Json, role: str) -> bool:
     if "messages" in body or (role != "user" and not body.keys().isdisjoint(("choices", "candidates", "error"))):
         return True
     return all(key in _LABELS or (not value and key in _INPUT_KEYS + _OUTPUT_KEYS) for key, value in body.items())
+
+
+def holds_call_data(value: Any, *, is_input: bool) -> bool:
+    """Whether a value in which no messages were found is still some record of a call, and not what was said in it.
+
+    A model may well answer with a JSON object. An input that is one is a request, or a template's variables.
+    """
+    data = parsed(value)
+    if type(data) is dict and is_input:
+        return True
+    return type(data) in (dict, list) and _CALL_MEMBER.search(jsonio.canonical(data)) is not None
 
 
 def _bare(text: str, role: str) -> Found:
@@ -101,14 +146,14 @@ def _in_body(body: Json, role: str, losses: Losses) -> Found | None:
         inner = body.get(key)
         if not inner:
             continue
-        alternatives = key in ("choices", "candidates")
+        alternatives = key in ("choices", "candidates", "generations")
         if key == "candidates":
             inner = [entry.get("content") if type(entry) is dict else entry for entry in as_list(inner) or ()]
         found = find_entries(inner, role, losses, expected=alternatives or key == "messages")
         if found and found.bare and type(inner) is str and (key in ("prompt", "completion") or "model" in body):
-            found.bare = False
+            found = Found([{"role": role, "content": inner}])
         if found and not found.bare:
-            found.body = found.body or body
+            found.body = (found.body or {}) | body
             found.alternatives |= alternatives
             return found
     return None
@@ -119,6 +164,10 @@ def _in_text(text: str, role: str, losses: Losses, *, expected: bool) -> Found |
         return None
     if text in MASKS:
         return Found([], missing=True)
+    if looks_printed(text):
+        value = read_printed(text)
+        found = None if value is text else find_entries(value, role, losses, expected=expected)
+        return found if found and not found.bare else _bare(text, role)
     if not text.lstrip().startswith(("[", "{", '"')):
         return _bare(text, role)
     try:

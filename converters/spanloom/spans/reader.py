@@ -9,8 +9,6 @@ from spanloom.formats import slots
 from spanloom.formats.base import with_losses
 from spanloom.formats.otel import (
     NEVER,
-    OtelMessage,
-    OtelPart,
     OtelSpan,
     OtelTrace,
     SpanStatus,
@@ -21,16 +19,16 @@ from spanloom.formats.otel import (
 from spanloom.ids import content_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.spans.attributes import INDEXED, remove
-from spanloom.spans.bodies import fill_from_request, fill_from_response
+from spanloom.spans.attributes import INDEXED
+from spanloom.spans.content import read_content
 from spanloom.spans.facts import learn_facts
-from spanloom.spans.history import HistoryReader, read_cut
+from spanloom.spans.history import HistoryReader
 from spanloom.spans.kinds import CALL, GATEWAY, JUDGE, OTHER, REQUESTS, TOOL, UNKNOWN
 from spanloom.spans.layouts import plain_span, span_id_of, trace_id_of
+from spanloom.spans.logs import LOGS, attach_logs
 from spanloom.spans.merge import merge_copies
-from spanloom.spans.normal import INPUT, OUTPUT, Around, Recorded
-from spanloom.spans.places import Found, search
-from spanloom.spans.values import as_name, as_number, as_status, as_time, is_true
+from spanloom.spans.normal import INPUT, Around, Recorded
+from spanloom.spans.values import as_name, as_number, as_status, as_time, is_true, listed
 from spanloom.spans.vocabulary import VOCABULARY, Vocabulary
 
 REPAIRS = "spanloom.repairs"
@@ -44,6 +42,7 @@ def read_trace(raws: Iterable[Json], *, trace_id: str = "", vocabulary: Vocabula
     losses = Losses()
     by_id: dict[str, Json] = {}
     copies: dict[str, list[Json]] = {}
+    logs: dict[str, list[list[Any]]] = {}
     trace_ids = set()
     for position, raw in enumerate(raws):
         if not isinstance(raw, dict):
@@ -51,12 +50,17 @@ def read_trace(raws: Iterable[Json], *, trace_id: str = "", vocabulary: Vocabula
         raw = plain_span(raw)
         trace_ids.add(own if type(own := raw.get("trace_id")) is str and own else trace_id_of(raw) or "")
         span_id = span_id_of(raw) or content_id(raw, length=16)
+        if LOGS in raw:
+            logs.setdefault(span_id, []).append(listed(raw[LOGS]) or [None])
+            continue
         if span_id in by_id:
             copies.setdefault(span_id, [by_id[span_id]]).append(raw)
         by_id[span_id] = raw
     trace_id = as_name(only_trace_id(trace_ids)) or trace_id
     for span_id, group in copies.items():
         by_id[span_id] = merge_copies([_with_attributes(copy) for copy in group], losses)
+    if logs:
+        attach_logs(by_id, logs)
     # Span ids differ, so the sort never has to compare two raw spans.
     timed = sorted([(start_of(raw, losses) or NEVER, span_id, raw) for span_id, raw in by_id.items()])
     recorded = [_recorded(raw, span_id, start, vocabulary) for start, span_id, raw in timed]
@@ -144,12 +148,18 @@ def _recorded(raw: Json, span_id: str, start: datetime, vocabulary: Vocabulary) 
     span = Recorded(raw, span_id, None if start is NEVER else start, attributes, found, losses)
     if "attributes" not in raw:
         span.set("is_summary", True)
-    if "events" in raw or "span_events" in raw:  # Content that is too large for an attribute may be put on an event.
-        for _, fields in span.events():
-            for fact, value in vocabulary.finder.find(fields).items():
-                if fact in vocabulary.places or fact in ("instructions", "tools"):
-                    span.fill(fact, value)
+    if "events" in raw or "span_events" in raw:
+        _fill_from_events(span, vocabulary)
     return span
+
+
+def _fill_from_events(span: Recorded, vocabulary: Vocabulary) -> None:
+    """A call's attributes may be on an event or a log record instead, above all those that hold content."""
+    for name, fields in span.events():
+        describes_call = name.startswith("gen_ai.client.")
+        for fact, value in vocabulary.finder.find(fields).items():
+            if describes_call or fact in vocabulary.places or fact in ("instructions", "tools"):
+                span.fill(fact, value)
 
 
 def _finished(
@@ -165,9 +175,7 @@ def _finished(
     if not (is_tool or kind is OTHER or kind is JUDGE) and (INPUT in found or not vocabulary.places.isdisjoint(found)):
         # Text that is not shaped like messages is speech only on a span that is known to be a model call.
         bare = kind is CALL or (kind is GATEWAY and operation in REQUESTS)
-        asked = _read_input(span, history, vocabulary, bare=bare)
-        instructions = _read_instructions(span, history, vocabulary) if "instructions" in found else None
-        answered = _read_output(span, history, vocabulary, bare=bare)
+        asked, instructions, answered = read_content(span, history, vocabulary, bare=bare)
         if slots.INPUT_LOSSES in found or slots.OUTPUT_LOSSES in found:
             span.input_losses.cover(Losses.from_entries(found.get(slots.INPUT_LOSSES, [])))
             span.output_losses.cover(Losses.from_entries(found.get(slots.OUTPUT_LOSSES, [])))
@@ -195,63 +203,3 @@ def _finished(
         trace_losses.cover(span.output_losses)
     learn_facts(finished, kind, found, vocabulary)
     return finished
-
-
-def _read_input(
-    span: Recorded, history: HistoryReader, vocabulary: Vocabulary, *, bare: bool
-) -> list[OtelMessage] | None:
-    losses, raw = Losses(), span.raw
-    # When a span has more attributes than its SDK allows, the end of a list that is spread over many is dropped.
-    capped = INDEXED in span.found and (
-        raw.get("dropped_attributes_count") or raw.get("droppedAttributesCount")
-    ) not in (None, 0, "0")
-    messages = None
-    if not capped and (entries := history.whole_list(span.found.get(INPUT), is_input=True)) and entries[0]:
-        messages = history.read_input(entries, losses)
-        remove(span.attributes, INPUT)
-    elif found := _search(span, vocabulary, "user", losses, bare=bare):
-        cut = found.cut or capped
-        messages = read_cut(found.entries, "user", losses) if cut else history.read_input(found.entries, losses)
-        losses.add(Loss.INPUT_CUT, cut)
-        if found.body:
-            fill_from_request(span, found.body)
-    if losses:
-        span.input_losses.cover(losses)
-    return messages
-
-
-def _read_instructions(span: Recorded, history: HistoryReader, vocabulary: Vocabulary) -> list[OtelPart] | None:
-    for spelling in vocabulary.spellings["instructions"]:
-        remove(span.attributes, spelling)
-    return history.read_instructions(span.found["instructions"], span.input_losses)
-
-
-def _read_output(
-    span: Recorded, history: HistoryReader, vocabulary: Vocabulary, *, bare: bool
-) -> list[OtelMessage] | None:
-    losses = span.output_losses
-    if (entries := history.whole_list(span.found.get(OUTPUT))) and entries[0]:
-        remove(span.attributes, OUTPUT)
-        return history.read_output(entries, losses)
-    found = _search(span, vocabulary, "assistant", losses, bare=bare)
-    if found is None:
-        return None
-    if found.body:
-        fill_from_response(span, found.body)
-        if found.alternatives and len(found.entries) > 1:
-            span.fill("choices", len(found.entries))
-    if not found.cut:
-        return history.read_output(found.entries, losses)
-    losses.add(Loss.ANSWER_CUT)
-    return read_cut(found.entries, "assistant", losses)
-
-
-def _search(span: Recorded, vocabulary: Vocabulary, role: str, losses: Losses, *, bare: bool) -> Found | None:
-    """Look for messages in every place and wrapping, and take the attribute that has the best of them."""
-    best = search(span.found, vocabulary, role, losses, bare=bare)
-    if best is None:
-        return None
-    remove(span.attributes, best[0])
-    if best[1].missing:
-        losses[Loss.CONTENT_MISSING] = 1
-    return best[1]

@@ -1,5 +1,6 @@
 """Tool definitions as spans record them, in the spelling that ATIF and chat use."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +11,7 @@ from spanloom.formats.tools import NestedTools, function_of
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.history import writable
-from spanloom.spans.values import as_list, listed, unboxed
+from spanloom.spans.values import as_list, as_object, first_of, listed, unboxed
 
 _VALUE_LISTS = frozenset({"required", "enum", "examples"})
 _SCHEMA_LISTS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
@@ -18,7 +19,7 @@ _SCHEMA_MAPS = frozenset({"properties", "$defs", "definitions"})
 _SCHEMAS = frozenset({"items", "additionalProperties", "not"})
 _KEYWORDS = _VALUE_LISTS | _SCHEMA_LISTS | _SCHEMA_MAPS | _SCHEMAS
 _CACHED_BYTES = 100_000
-_PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema")
+_PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 
 
 def _parsed(value: Any, losses: Losses) -> Any:
@@ -83,23 +84,35 @@ def _read_once(recorded: bytes | str) -> tuple[list[Json], Losses]:
 
 
 def add_tools(known: dict[str, Json], tools: list[Json], losses: Losses) -> None:
-    """The first definition of a name wins."""
+    """A tool that is defined again keeps its earlier definition."""
     for tool in tools:
         name = tool["function"]["name"] if tool["type"] == "function" else repr(tool)
         if known.setdefault(name, tool) != tool:
             losses.add(Loss.TOOL_REDEFINED)
 
 
+def _definitions(entries: list[Any], losses: Losses) -> Iterator[Any]:
+    """Each definition by itself: Gemini groups them, and Bedrock wraps each one and its schema."""
+    for entry in entries:
+        tool = as_object(entry := _parsed(entry, losses))
+        if group := first_of(tool, "function_declarations", "functionDeclarations"):
+            yield from listed(group)
+        elif specification := as_object(tool.get("toolSpec")):
+            yield specification | {"inputSchema": as_object(specification.get("inputSchema")).get("json")}
+        elif "cachePoint" not in tool:
+            yield entry
+
+
 def _read(value: Any, losses: Losses) -> list[Json]:
     value = unboxed(value)
     stored = type(value) is not str  # Text comes back from the store as it went in.
     tools = []
-    for raw in listed(writable(value, losses) if stored else _parsed(value, losses)):
-        raw = _parsed(raw, losses)
+    for raw in _definitions(listed(writable(value, losses) if stored else _parsed(value, losses)), losses):
         if type(raw) is not dict:
             losses.add(Loss.TOOL_INVALID)
             continue
-        function = function_of(raw if raw.get("type") != "custom" else raw | {"type": None})
+        is_built_in = raw.get("type") not in ("custom", "function", None) and raw.keys().isdisjoint(_PARAMETER_KEYS)
+        function = function_of(raw if is_built_in else raw | {"type": None})
         if function is None:
             if type(raw.get("type")) is str and raw["type"] != "function":
                 tools.append(raw)  # A built-in tool.

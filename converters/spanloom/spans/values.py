@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from spanloom.formats.otel import SpanStatus
-from spanloom.jsonio import repair
+from spanloom.jsonio import Json, loads, repair
 from spanloom.losses import Loss, Losses
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -21,7 +22,7 @@ _STATUSES: dict[str, SpanStatus] = {
 
 
 def as_list(value: Any) -> list[Any] | None:
-    """A list, or the values of an object keyed by index. Use it only where a list is expected."""
+    """A list, or the values of an object keyed by index. Only for what must be a list: data has such keys too."""
     if type(value) is list:
         return value
     if type(value) is not dict or not value:
@@ -47,6 +48,27 @@ def map_list(change: Callable[[Any], Any], value: Any) -> Any:
     if type(value) is list:
         return [change(entry) for entry in value]
     return value if as_list(value) is None else {index: change(entry) for index, entry in value.items()}
+
+
+def as_object(value: Any) -> Json:
+    """An object as it is, and anything else as an empty one."""
+    return value if type(value) is dict else {}
+
+
+def first_of(members: Json, *keys: str) -> Any:
+    for key in keys:
+        if (value := members.get(key)) is not None:
+            return value
+    return None
+
+
+def parsed(value: Any) -> Any:
+    """JSON text of an object, a list or a string as its value. Anything else, and damaged JSON, as it is."""
+    value = unboxed(value)
+    if type(value) is str and value.startswith(("{", "[", '"')):
+        with suppress(ValueError):
+            return loads(value, Losses())
+    return value
 
 
 def is_true(value: Any) -> bool:

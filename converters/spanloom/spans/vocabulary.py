@@ -10,6 +10,8 @@ from spanloom.spans.kinds import AGENT, COMMON_WORDS, GATEWAY, JUDGE, OTHER, TOO
 from spanloom.spans.normal import STANDARD, Dialect, Recorded
 from spanloom.spans.values import as_name
 
+_KINDS = {kind.value: kind for kind in Kind}
+
 
 class Vocabulary:
     def __init__(self, dialects: Sequence[Dialect]) -> None:
@@ -17,12 +19,14 @@ class Vocabulary:
             fact: (name, *[other for dialect in dialects for other in dialect.spellings.get(fact, ())])
             for fact, name in STANDARD.items()
         }
-        pairs = [pair for dialect in dialects for pair in (*dialect.message_lists, *dialect.payloads)]
+        pairs = dict.fromkeys(pair for dialect in dialects for pair in (*dialect.message_lists, *dialect.payloads))
         self.inputs, self.outputs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         """The attributes that may hold messages, best first."""
         self.places = frozenset(self.inputs + self.outputs)
         self.message_lists = frozenset(name for dialect in dialects for pair in dialect.message_lists for name in pair)
-        self.payloads = [pair for dialect in dialects for pair in dialect.payloads]
+        self.payloads = [pair for pair in pairs if pair[0] not in self.message_lists]
+        self.bodies = self.places - self.message_lists - {"gen_ai.input", "gen_ai.output"}
+        """The payloads that may hold more than the standard attributes do. The two left out hold those, if nested."""
         self._marks = frozenset(name for dialect in dialects for name in dialect.marks)
         self._members = frozenset(name for dialect in dialects for name in dialect.members)
         self._dialects = dialects
@@ -43,6 +47,8 @@ class Vocabulary:
     def classify(self, span_type: str | None, operation: str | None, name: str, found: Json) -> tuple[Kind, str | None]:
         """A span's kind, and its operation without the model or tool name that may follow it."""
         kind, operation = _classify(self, span_type, operation)
+        if "kind" in found:
+            kind = _KINDS.get(str(found["kind"]), kind)
         if kind is UNKNOWN and "kind_hint" in found:
             kind = _classify(self, as_name(found["kind_hint"]), None)[0]
         if kind is UNKNOWN:

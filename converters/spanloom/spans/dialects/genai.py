@@ -1,17 +1,17 @@
-"""OpenTelemetry's GenAI conventions: older spellings of the standard attributes, and messages as span events."""
+"""OpenTelemetry's GenAI conventions: older spellings of the standard attributes, and messages as events or logs."""
 
-from contextlib import suppress
 from typing import Any, TypeGuard
 
-from spanloom import jsonio
 from spanloom.jsonio import Json
-from spanloom.losses import Losses
+from spanloom.losses import Loss
+from spanloom.spans.bodies import note_finish_reason
 from spanloom.spans.messages import ROLES, is_message
 from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
 from spanloom.spans.parts import parts_in_text
-from spanloom.spans.values import as_name
+from spanloom.spans.values import as_name, as_object, first_of, parsed
 
 _ASKED, _ANSWERED = "span.events.input", "span.events.output"
+_MESSAGE_MEMBERS = ("role", "content", "tool_calls", "id", "tool_call_id", "name")
 
 
 def _is_body(value: Any) -> TypeGuard[Json]:
@@ -20,28 +20,52 @@ def _is_body(value: Any) -> TypeGuard[Json]:
 
 def _message(value: Any) -> Json:
     """An event's message, which may be JSON text or only its content."""
-    if type(value) is str and value.startswith("{"):
-        with suppress(ValueError):
-            if _is_body(inner := jsonio.loads(value, Losses())):
-                value = inner
-    return value if _is_body(value) else {"content": parts_in_text(value)}
+    inner = parsed(value) if type(value) is str and value.startswith("{") else value
+    return inner if _is_body(inner) else {"content": parts_in_text(value)}
 
 
-def _normalise(span: Recorded, _: Around) -> None:
+def _input_message(role: str, fields: Json) -> Json | None:
+    """None if the event was recorded without its content."""
+    message = {"role": role} | {name: fields[name] for name in _MESSAGE_MEMBERS if name in fields}
+    if "content" not in fields:
+        return message if "tool_calls" in fields else None
+    return message if role == "tool" and type(fields["content"]) is dict else message | _message(fields["content"])
+
+
+def read_message_events(span: Recorded, events: list[tuple[str, Json]]) -> None:
     """Each `gen_ai.<role>.message` event is one message of the input, and each `gen_ai.choice` one answer."""
     asked: list[Json] = []
     answered: list[Json] = []
-    for name, fields in span.events():
+    blank = 0
+    for name, fields in events:
         role = name.removeprefix("gen_ai.").removesuffix(".message")
+        fields = fields | as_object(parsed(fields.get("gen_ai.event.content")))  # Azure's SDKs put the body there.
         if name == "gen_ai.choice":
             if as_name(fields.get("index")) not in (None, "0"):
                 span.set("choices", 2)
-            message = _message(fields.get("message", fields.get("content")))
-            answered.append({"role": "assistant", "finish_reason": fields.get("finish_reason")} | message)
+            elif not answered:
+                note_finish_reason(span, fields.get("finish_reason"))
+            reply = first_of(fields, "message", "content")
+            calls = {"tool_calls": fields["tool_calls"]} if "tool_calls" in fields else {}
+            if calls or reply not in (None, {}, {"role": "assistant"}):
+                answered.append({"role": "assistant"} | calls | _message(reply or None))
         elif name.endswith(".message") and role in ROLES:
-            (answered or asked).append({"role": role} | fields | _message(fields.get("content")))
+            if (message := _input_message(role, fields)) is None:
+                blank += 1
+            else:
+                (answered or asked).append(message)
+            if answered and role in ("system", "user"):  # Several calls logged under one span.
+                span.output_losses[Loss.INPUT_UNREAD] = 1
+    if blank and not span.found.get(INPUT):  # With content capture off, only roles, ids and tools' names are logged.
+        span.input_losses[Loss.CONTENT_MISSING] = 1
+        if not any(message.get("content") for message in asked):
+            return
     span.fill(_ASKED, asked)
     span.fill(_ANSWERED, answered)
+
+
+def _normalise(span: Recorded, _: Around) -> None:
+    read_message_events(span, list(span.events()))
 
 
 def _usage(*names: str) -> tuple[str, ...]:
@@ -52,12 +76,18 @@ DIALECT = Dialect(
     spellings={
         "error_message": ("error.message",),
         "http_status": ("http.status_code",),
-        "finish_reasons": ("gen_ai.response.finish_reason",),
+        "finish_reasons": ("gen_ai.response.finish_reason", "gen_ai.response.stop_reason"),
+        "previous_response_id": ("gen_ai.request.previous_response_id", "openai.request.previous_response_id"),
         "prompt_tokens": _usage("prompt_tokens"),
         "completion_tokens": _usage("completion_tokens"),
         "cached_tokens": _usage("cache_read_input_tokens", "prompt_tokens_details.cached_tokens"),
-        "cache_write_tokens": _usage("cache_creation_input_tokens", "prompt_tokens_details.cache_creation_tokens"),
-        "reasoning_tokens": _usage("completion_tokens_details.reasoning_tokens"),
+        "cache_write_tokens": _usage(
+            "cache_write.input_tokens",
+            "cache_creation_input_tokens",
+            "cache_write_input_tokens",
+            "prompt_tokens_details.cache_creation_tokens",
+        ),
+        "reasoning_tokens": _usage("reasoning_tokens", "completion_tokens_details.reasoning_tokens"),
         "cost": _usage("cost"),
     },
     message_lists=((INPUT, OUTPUT), (_ASKED, _ANSWERED)),

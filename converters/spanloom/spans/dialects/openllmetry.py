@@ -10,8 +10,12 @@ _ASKED, _ANSWERED = "gen_ai.prompt", "gen_ai.completion"
 
 
 def _with_parts(entry: Any) -> Any:
-    """An attribute holds only text, so a message's parts are there as JSON."""
-    return entry | {"content": parts_in_text(entry["content"])} if type(entry) is dict and "content" in entry else entry
+    """An attribute holds only text, so a message's parts are there as JSON. Reasoning has a role of its own."""
+    if type(entry) is not dict or "content" not in entry:
+        return entry
+    if entry.get("role") == "thinking":
+        return entry | {"role": "assistant", "content": [{"type": "reasoning", "content": entry["content"]}]}
+    return entry | {"content": parts_in_text(entry["content"])}
 
 
 def _normalise(span: Recorded, _: Around) -> None:
@@ -25,9 +29,11 @@ DIALECT = Dialect(
         "operation": ("llm.request.type",),
         "kind_hint": ("traceloop.span.kind",),
         "reasoning_tokens": ("llm.usage.reasoning_tokens",),
+        "total_tokens": ("llm.usage.total_tokens",),
+        "finish_reasons": ("llm.response.finish_reason", "llm.response.stop_reason"),
         "tools": ("llm.request.functions",),
     },
-    payloads=((_ASKED, _ANSWERED),),
+    payloads=((_ASKED, _ANSWERED), ("traceloop.entity.input", "traceloop.entity.output")),
     marks=(_ASKED, _ANSWERED),
     normalise=_normalise,
 )

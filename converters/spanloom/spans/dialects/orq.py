@@ -1,10 +1,11 @@
 """Orq's gateway, agents and SDK."""
 
 from spanloom.losses import Loss
-from spanloom.spans.bodies import fill_from_summary
+from spanloom.spans.bodies import fill_from_summary, fill_usage, note_finish_reason
 from spanloom.spans.kinds import AGENT, GATEWAY, JUDGE, OTHER, TOOL, WRAPPER
 from spanloom.spans.normal import Around, Dialect, Recorded
-from spanloom.spans.values import is_true
+from spanloom.spans.printed import read_printed
+from spanloom.spans.values import as_object, is_true, listed
 
 _MASKED_INPUT, _MASKED_SYSTEM, _MASKED_OUTPUT = (f"orq.masking.{what}" for what in ("input", "system", "output"))
 
@@ -13,11 +14,18 @@ def _normalise(span: Recorded, _: Around) -> None:
     """A stored span repeats its model, usage and thread beside its attributes, and flags what was masked."""
     raw, found = span.raw, span.found
     fill_from_summary(span, raw)
+    if "model" in raw:
+        span.fill("model", raw["model"])
+    if "finish_reasons" in raw:
+        note_finish_reason(span, next(iter(listed(raw["finish_reasons"])), None))
     if "thread_id" in raw or "session_id" in raw:
         span.fill("conversation", raw.get("thread_id"))
         span.fill("session", raw.get("session_id"))
     if "type" in found:
         span.fill("kind_hint", found["type"])
+    if "metrics" in found:  # What the `@traced` decorator was told to log, as an object or printed.
+        fill_usage(span, read_printed(found["metrics"]))
+        span.fill("requested_model", as_object(read_printed(span.get("request"))).get("model"))
     if is_true(found.get(_MASKED_INPUT)) or is_true(found.get(_MASKED_SYSTEM)):
         span.input_losses[Loss.CONTENT_MISSING] = 1
     if is_true(found.get(_MASKED_OUTPUT)):
@@ -34,6 +42,7 @@ DIALECT = Dialect(
         "conversation": ("orq.thread_id",),
         "session": ("orq.session_id", "metadata.session_id"),
         "response_status": ("openresponses.status",),
+        "previous_response_id": ("openresponses.previous_response_id",),
         "temperature": ("openresponses.temperature",),
         "top_p": ("openresponses.top_p",),
         "max_output_tokens": ("openresponses.max_output_tokens",),
@@ -56,7 +65,7 @@ DIALECT = Dialect(
         ("orq.input.value", "orq.output.value"),
         ("orq.openresponses.request", "orq.openresponses.response"),
     ),
-    marks=("type", _MASKED_INPUT, _MASKED_SYSTEM, _MASKED_OUTPUT),
-    members=("usage", "cost", "total_cost", "model", "session_id", "thread_id"),
+    marks=("type", "metrics", _MASKED_INPUT, _MASKED_SYSTEM, _MASKED_OUTPUT),
+    members=("usage", "cost", "total_cost", "model", "finish_reasons", "session_id", "thread_id"),
     normalise=_normalise,
 )

@@ -1,0 +1,85 @@
+"""The spans that are in no conversation, and whether any of them should have been."""
+
+from bisect import bisect_right
+from itertools import accumulate
+
+from spanloom.audit.signs import Hint, Sign, signs_in
+from spanloom.errors import Reason, Rejected
+from spanloom.formats.otel import NEVER, OtelSpan
+from spanloom.losses import Loss, Losses
+from spanloom.reconstruct.calls import Call
+from spanloom.reconstruct.scopes import SpanTree
+from spanloom.spans.facts import facts_of
+from spanloom.spans.kinds import JUDGE, OTHER, TOOL
+from spanloom.spans.values import as_count
+
+_ROLES = ('"role"', "'role'", "role=")
+
+
+def _holds_messages(sign: Sign) -> bool:
+    return sign.hint is Hint.TEXT and any(role in str(sign.value) for role in _ROLES)
+
+
+def _shows_a_call(span: OtelSpan) -> bool:
+    """Whether it reports tokens that a model wrote, or names a model beside usage or messages."""
+    facts = facts_of(span)
+    if facts.tokens.completion:
+        return True
+    signs = signs_in(span.attributes)
+    if not (facts.model or facts.requested_model or any(sign.hint is Hint.MODEL for sign in signs)):
+        return False
+    return bool(span.input_messages or span.output_messages) or any(
+        _holds_messages(sign) or (sign.hint is Hint.TOKENS and as_count(sign.value, Losses())) for sign in signs
+    )
+
+
+def audit_leftovers(tree: SpanTree, calls: list[Call], losses: Losses) -> None:
+    """Count each span that shows a model call, when none of `calls`, the trace's own, can be that call.
+
+    A span is accounted for by a call above or below it, or by one that ran at the same time. What happens inside a
+    tool or a judge is no turn of the conversation around it.
+    """
+    read = {call.span.span_id for scope in tree.scopes for call in scope.calls}
+    suspects: dict[str, OtelSpan] = {}
+    inside = None  # The depth of the call, tool or judge that the walk is inside.
+    for span, depth in tree.spans:
+        if inside is None or depth <= inside:
+            inside = depth if span.span_id in read or facts_of(span).kind in (TOOL, JUDGE, OTHER) else None
+            if inside is None:
+                suspects[span.span_id] = span
+    has_call_below: set[str | None] = set()
+    for span, _ in reversed(tree.spans):
+        if span.span_id in read or span.span_id in has_call_below:
+            has_call_below.add(span.parent_span_id)
+            suspects.pop(span.span_id, None)
+    if unexplained := [span for span in suspects.values() if _shows_a_call(span)]:
+        ordered = sorted(calls, key=lambda call: call.start)
+        starts, ends = [call.start for call in ordered], list(accumulate((call.end for call in ordered), max))
+        for span in unexplained:
+            at = bisect_right(starts, span.end_time or span.start_time or NEVER)
+            overlaps = at and span.start_time and ends[at - 1] > span.start_time
+            losses.add(Loss.SPAN_UNEXPLAINED, not overlaps)
+
+
+def explain_refusal(refusal: Rejected, spans: list[OtelSpan]) -> Rejected:
+    """Where a trace gave no conversation though its spans hold one, say so, and name the attributes that do."""
+    if refusal.reason not in (Reason.NO_MODEL_CALL, Reason.NO_MESSAGE_CONTENT):
+        return refusal
+    signs = [sign for span in spans if facts_of(span).kind not in (TOOL, OTHER) for sign in signs_in(span.attributes)]
+    if names := _names([sign for sign in signs if sign.hint is Hint.REFERENCE]):
+        return Rejected(
+            Reason.NO_MESSAGE_CONTENT, f"The messages were uploaded elsewhere, and {names} only names them."
+        )
+    if names := _names(list(filter(_holds_messages, signs))):
+        return Rejected(Reason.UNKNOWN_TRACER, f"The messages seem to be in {names}, in a form that is not read.")
+    shows_call = any(facts_of(span).kind not in (TOOL, OTHER) and _shows_a_call(span) for span in spans)
+    if refusal.reason is Reason.NO_MODEL_CALL and (shows_call or any(sign.hint is Hint.USAGE for sign in signs)):
+        names = _names([sign for sign in signs if sign.hint in (Hint.MODEL, Hint.TOKENS, Hint.USAGE)])
+        return Rejected(
+            Reason.UNKNOWN_TRACER, f"A model was called, as {names or 'usage'} shows, but no messages were found."
+        )
+    return refusal
+
+
+def _names(signs: list[Sign]) -> str:
+    return ", ".join(sorted({sign.name[:80] for sign in signs})[:3])

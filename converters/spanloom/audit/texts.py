@@ -1,0 +1,90 @@
+"""Texts that stand where a message should be, and are not what anyone said."""
+
+import re
+
+from spanloom.formats import slots
+from spanloom.formats.atif import AtifContent, AtifStep
+from spanloom.losses import Loss, Losses
+from spanloom.spans.parts import looks_like_parts
+from spanloom.spans.printed import looks_printed
+from spanloom.spans.values import as_object, listed, parsed
+
+_HIDDEN = r"redacted|masked|elided|scrubbed|filtered|omitted|hidden|sanitized|not[ _](serializable|captured|recorded)"
+_MASK = re.compile(
+    rf"[\[<_*]+[^\]>]{{0,40}}\b({_HIDDEN}|truncated)[^\]>]{{0,60}}[\]>_*]+"
+    rf"|_*({_HIDDEN})(_+|[-_]by[-_]\w+)|\[object Object\]",
+    re.IGNORECASE,
+)
+"""The whole of a text that a tracer or a gateway has replaced."""
+_STUB = re.compile(r"\[(tool|tool[-_ ](call|result|use)|function[-_ ]call): [\w.-]+\]$")
+"""The end of a text in which a tool call or result is only named."""
+_CUT = re.compile(r"(\.\.\.|…) ?[\[<(]truncated[^\]>)]{0,40}[\]>)]$", re.IGNORECASE)
+_SCRUBBED = "[Scrubbed due to "
+_MESSAGE_MEMBER = re.compile(
+    r"(\b_?|')(role|tool_calls|(tool_)?call_id|additional_kwargs|annotations|function_call)(=|': )(?:'|<|\[|\{|None)"
+    r"|\btype='(text|output_text|tool_use|function\w*)'|'type': '(text|output_text|tool_use|function\w*)'"
+)
+"""What tells a printed message or tool call from an answer that is code, or a tool's own printed data."""
+_PRINTED_MODEL = re.compile(r"\w+=('|\[|None\b)")
+_ADDRESS = re.compile(r"<[\w.<> ]+ at 0x[0-9a-f]+>")
+_NO_MEDIA = re.compile(r"@@@|[\w-]*(attachment|media)://|\[|<|data:[^,]*,(?![\w+/=%-]*$)|data:[^,]*,$")
+"""The start of a media path that is a tracer's reference to its own store, or data that it has cut."""
+_PROVIDERS_OWN = re.compile(r"server_tool|mcp_|_call$|_tool_(use|result)$|_output$|approval")
+"""The types of parts for tools that a provider runs itself."""
+
+
+def audit_texts(steps: list[AtifStep], losses: Losses) -> None:
+    found = Losses()
+    for step in steps:
+        if step.message:
+            _check(step.message, found, is_result=False)
+        elif step.source == "user" and not step.extra:
+            found.add(Loss.CONTENT_MISSING)
+        if step.extra and slots.NON_TEXT_PARTS in step.extra:
+            kinds = (str(as_object(part).get("type")) for part in listed(step.extra[slots.NON_TEXT_PARTS]))
+            found.add(Loss.INPUT_UNREAD, sum(not _PROVIDERS_OWN.search(kind) for kind in kinds))
+        for call in step.tool_calls or ():
+            raw = call.extra.get(slots.RAW_ARGUMENTS) if call.extra and not call.arguments else None
+            for value in (raw,) if raw else call.arguments.values():
+                if type(value) is str and (value.startswith(_SCRUBBED) or (raw and _MASK.fullmatch(value[:120]))):
+                    found.add(Loss.CONTENT_MISSING)
+        for result in step.observation.results if step.observation else ():
+            if result.content:
+                _check(result.content, found, is_result=True)
+    if found:
+        losses.cover(found)
+
+
+def _check(content: AtifContent, found: Losses, *, is_result: bool) -> None:
+    if isinstance(content, str):
+        if loss := _fault_of(content, is_result=is_result):
+            found.add(loss)
+        return
+    for part in content:
+        if part.text:
+            _check(part.text, found, is_result=is_result)
+        elif part.source and _NO_MEDIA.match(part.source.path):
+            found.add(Loss.CONTENT_MISSING)
+
+
+def _fault_of(text: str, *, is_result: bool) -> Loss | None:
+    """A tool may cut its own output, or print an object, and the model is then sent just that."""
+    if (len(text) < 120 and _MASK.fullmatch(text)) or _SCRUBBED in text:
+        return Loss.CONTENT_MISSING
+    last = text[-1]
+    if last not in "])>}'e":  # No printed object ends otherwise: `e` is the end of `None`, `True` and `False`.
+        return None
+    if _STUB.search(text[-120:]) or (not is_result and _CUT.search(text[-80:])):
+        return Loss.CONTENT_MISSING
+    if looks_printed(text) or _PRINTED_MODEL.match(text):
+        is_message = "tool_call_id=" in text if is_result else _MESSAGE_MEMBER.search(text)
+        return Loss.OBJECT_AS_TEXT if is_message else None
+    if is_result:
+        return None
+    is_parts = text.startswith('[{"') and type(blocks := parsed(text)) is list and _are_parts(blocks)
+    return Loss.OBJECT_AS_TEXT if is_parts or _ADDRESS.fullmatch(text) else None
+
+
+def _are_parts(blocks: list[object]) -> bool:
+    """An answer may be a JSON list of records too, so each must be a part with a type."""
+    return all(as_object(block).keys() != {"text"} and looks_like_parts([block]) for block in blocks)

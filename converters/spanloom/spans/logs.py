@@ -1,0 +1,50 @@
+"""Log records that hold a model call's messages. Each belongs to a span, and is read as one of its events."""
+
+from typing import Any
+
+from spanloom import jsonio
+from spanloom.jsonio import Json
+from spanloom.spans.values import as_object, listed
+
+LOGS = "spanloom.logs"
+"""The member that marks a record as a group of log records: those of one span in one export request, in their order.
+
+Each is `{"name", "time", "attributes", "body"}`, with the time in nanoseconds.
+"""
+_WHOLE_CALL = "gen_ai.client.inference.operation.details"
+
+
+def _time(event: Any) -> int:
+    time = as_object(event).get("time")
+    return time if type(time) is int else 0
+
+
+def _in_order(groups: list[list[Any]]) -> list[Any]:
+    """A group that was exported twice is read once. Clocks are coarse, so within a group the recorded order stands."""
+    events: list[Any] = []
+    seen: set[bytes] = set()
+    for group in sorted(groups, key=lambda group: (_time(group[0]), _time(group[-1]), jsonio.canonical(group))):
+        texts = list(map(jsonio.canonical, group))
+        events += [event for event, text in zip(group, texts, strict=True) if text not in seen]
+        seen.update(texts)
+    return events
+
+
+def attach_logs(spans: dict[str, Json], groups: dict[str, list[list[Any]]]) -> None:
+    """Add each span's log records to its events. Those of a span that is absent stand in for it."""
+    for span_id, own in groups.items():
+        events = _in_order(own)
+        calls = [event for event in events if as_object(event).get("name") == _WHOLE_CALL]
+        if len(calls) > 1:  # They were logged under the application's span, and each is a call of its own.
+            for number, event in enumerate(calls):
+                spans[f"{span_id}.{number}"] = _stand_in([event]) | {"parent_span_id": span_id}
+            events = [event for event in events if as_object(event).get("name") != _WHOLE_CALL]
+        if span := spans.get(span_id):
+            spans[span_id] = span | {"events": listed(span.get("events") or span.get("span_events")) + events}
+        elif events:
+            spans[span_id] = _stand_in(events)
+
+
+def _stand_in(events: list[Any]) -> Json:
+    times = {"startTimeUnixNano": _time(events[0]), "endTimeUnixNano": _time(events[-1])}
+    return times | {"name": "log records", "attributes": {}, "events": events}

@@ -1,0 +1,48 @@
+"""Python values that a tracer recorded with `str()` or `repr()`, read back without running anything."""
+
+import ast
+import re
+import warnings
+from typing import Any
+
+from spanloom.jsonio import MAX_DEPTH
+
+_START = re.compile(r"""\s*+[\[(]*+\s*+(?:\{'|[A-Z]\w*+\(\w++=)""")
+_STRING_OR_ENUM = re.compile(r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")|<[\w.]++: ('\w*+'|\d++)>""")
+_MOST_CHARACTERS = 8_000_000
+"""A syntax tree takes many times the memory of its text."""
+
+
+def looks_printed(text: str) -> bool:
+    """Whether a text starts as a printed dict or object does, or a list of them."""
+    return _START.match(text) is not None
+
+
+def read_printed(value: Any) -> Any:
+    """A printed value as JSON data, in which `Message(role='user')` is `{"role": "user"}`. Anything else as it is."""
+    if type(value) is not str or len(value) > _MOST_CHARACTERS or not looks_printed(value):
+        return value
+    source = _STRING_OR_ENUM.sub(lambda match: match[1] or match[2], value) if ">" in value else value
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Python's warnings would quote the text.
+            return _data(ast.parse(source.strip(), mode="eval").body, 0)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return value
+
+
+def _data(node: ast.expr | None, depth: int) -> Any:
+    """Raises `ValueError` for what is not data."""
+    if depth > MAX_DEPTH // 2:
+        raise ValueError("too deep")
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return {str(_data(key, depth + 1)): _data(item, depth + 1) for key, item in pairs}
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_data(item, depth + 1) for item in node.elts]
+    if isinstance(node, ast.Call) and not node.args:
+        return {str(member.arg): _data(member.value, depth + 1) for member in node.keywords}
+    if isinstance(node, ast.Constant | ast.UnaryOp):
+        constant = ast.literal_eval(node)
+        if constant is None or isinstance(constant, str | int | float):
+            return constant
+    raise ValueError("not data")
