@@ -1,0 +1,5 @@
+"""One module per model API. Each has `read(body)`, `whole(reply, model)` and `stream(reply, model, body)`."""
+
+from benchmarks.lab.apis import anthropic, bedrock, chat, gemini, responses
+
+APIS = {"chat": chat, "responses": responses, "anthropic": anthropic, "gemini": gemini, "bedrock": bedrock}

@@ -1,0 +1,12 @@
+"""OpenTelemetry instrumentors around a client: `instrumentor.py CLIENT MODULE:CLASS...`."""
+
+import sys
+from importlib import import_module
+from pkgutil import resolve_name
+
+import kit
+
+kit.export()
+for name in sys.argv[2:]:
+    resolve_name(name)().instrument()
+kit.run(import_module(sys.argv[1]).converse)

@@ -1,0 +1,96 @@
+"""What each captured trace should convert to: the wire, less what its recipe says the producer does not record."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.lab.apis.parts import text_of
+from benchmarks.lab.catalogue import GAPS, Recipe
+
+ID_PREFIXES = {"chat": "call_", "responses": "call_", "anthropic": "toolu_", "bedrock": "tooluse_"}
+
+
+def write_expected(recipe: Recipe, api: str, folder: Path) -> list[str]:
+    """Write expected.jsonl beside wire.json. Returns the scenarios that did not run to their end in one trace."""
+    runs = {run["scenario"]: run for run in json.loads((folder / "wire.json").read_bytes())}
+    lines, broken = [], []
+    for scenario in (run["scenario"] for run in recipe.runs if run["api"] == api):
+        gaps = [GAPS[name] for name in recipe.gaps if _applies(GAPS[name], api, scenario)]
+        if any(gap.get("skip") for gap in gaps):
+            continue
+        run = runs.get(scenario, {"exchanges": [], "traces": []})
+        main = [exchange for exchange in run["exchanges"] if exchange["agent"] == "main"]
+        if not main or main[-1]["reply"]["calls"] or len(run["traces"]) != 1:
+            broken.append(scenario)
+            continue
+        line = {"trace_id": run["traces"][0], "why": f"{folder.name}, {recipe.versions()}, {scenario}"}
+        line |= _from_wire(main, api) | _other_rows(run["exchanges"])
+        for gap in gaps:
+            line = _allowing(gap, line)
+        lines.append(json.dumps(line, ensure_ascii=False) + "\n")
+    (folder / "expected.jsonl").write_text("".join(lines), encoding="utf-8")
+    return broken
+
+
+def _applies(gap: dict, api: str, scenario: str) -> bool:
+    return api in gap.get("apis", [api]) and scenario in gap.get("scenarios", [scenario])
+
+
+def _from_wire(exchanges: list[dict], api: str) -> dict:
+    replies = [exchange["reply"] for exchange in exchanges]
+    return {
+        "messages": list(_messages(exchanges, api)),
+        "tools": exchanges[0]["request"]["tools"],
+        "tool_schemas": True,
+        "prompt_tokens": sum(reply["prompt_tokens"] for reply in replies),
+        "completion_tokens": sum(reply["completion_tokens"] for reply in replies),
+        "status": "incomplete" if replies[-1]["cut"] else "ok",
+    }
+
+
+def _messages(exchanges: list[dict], api: str) -> Iterator[dict]:
+    """The first request, then each reply as it was sent, followed by the results that the next request added."""
+    yield from exchanges[0]["request"]["messages"]
+    answered = 0
+    for exchange in exchanges:
+        results = [message for message in exchange["request"]["messages"] if message["role"] == "tool"]
+        yield from results[answered:]
+        answered = len(results)
+        calls = [
+            {
+                "id": ID_PREFIXES[api] + call["id"] if api in ID_PREFIXES else "*",
+                "name": call["name"],
+                "arguments": json.dumps(call["arguments"], ensure_ascii=False),
+            }
+            for call in exchange["reply"]["calls"]
+        ]
+        yield {"role": "assistant", "content": exchange["reply"]["text"] or None} | (
+            {"tool_calls": calls} if calls else {}
+        )
+
+
+def _other_rows(exchanges: list[dict]) -> dict:
+    inner = [exchange["request"] for exchange in exchanges if exchange["agent"] == "archivist"]
+    return {"other_rows": 1, "elsewhere": [inner[0]["messages"][-1]["content"]]} if inner else {}
+
+
+def _allowing(gap: dict, line: dict) -> dict:
+    for message in line.get("messages", ()):
+        if gap.get("any_ids"):
+            message |= {"tool_call_id": "*"} if message["role"] == "tool" else {}
+            for call in message.get("tool_calls", ()):
+                call["id"] = "*"
+        if message["role"] == "tool" and "unwrap" in gap:
+            message["content"] = _unwrapped(message["content"], gap["unwrap"])
+    omitted = gap.get("omit", ())
+    kept = {key: value for key, value in line.items() if key not in omitted}
+    # A line with no status asks for "ok", and one with a null status for any.
+    return kept | ({"status": None} if "status" in omitted else {}) | gap.get("expect", {})
+
+
+def _unwrapped(text: str, keys: list[str]) -> str:
+    envelope = json.loads(text)
+    value = next((envelope[key] for key in keys if key in envelope), envelope)
+    if isinstance(value, list):
+        return text_of(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
