@@ -76,10 +76,8 @@ def _other_rows(exchanges: list[dict]) -> dict:
 
 def _allowing(gap: dict, line: dict) -> dict:
     for message in line.get("messages", ()):
-        if gap.get("any_ids"):
-            message |= {"tool_call_id": "*"} if message["role"] == "tool" else {}
-            for call in message.get("tool_calls", ()):
-                call["id"] = "*"
+        if gap.get("calls_only") and "tool_calls" in message:
+            message["content"] = None
         if message["role"] == "tool" and "unwrap" in gap:
             message["content"] = _unwrapped(message["content"], gap["unwrap"])
     omitted = gap.get("omit", ())

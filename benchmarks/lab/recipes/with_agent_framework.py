@@ -17,7 +17,8 @@ async def converse(api, scenario):
     client = resolve_name(CLIENTS[api])(model=kit.MODELS[api])
     if scenario == "team":
         inner = Agent(client, kit.ARCHIVIST["system"], name="archivist", tools=[kit.find_book])
-        await Agent(client, kit.TEAM["system"], tools=[inner.as_tool(arg_name="request")]).run(kit.TEAM["question"])
+        tool = inner.as_tool(description="Ask the archivist.", arg_name="request")
+        await Agent(client, kit.TEAM["system"], tools=[tool]).run(kit.TEAM["question"])
         return
     agent = Agent(client, kit.SYSTEM, name="desk", tools=kit.TOOLS)
     turns = [Message(turn["role"], [turn["content"]]) for turn in kit.TURNS]

@@ -7,6 +7,7 @@ from threading import Thread
 import clients
 import kit
 import litellm
+from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
 
 loop = asyncio.new_event_loop()
 Thread(target=loop.run_forever, daemon=True).start()
@@ -23,7 +24,9 @@ def create(**options):
 
 def converse(api, scenario):
     clients.chat_loop(create, f"{api}/{kit.MODELS[api]}", scenario == "stream")
-    time.sleep(1)  # The callback runs after the call has returned.
+    # The callback runs after the call has returned.
+    asyncio.run_coroutine_threadsafe(GLOBAL_LOGGING_WORKER.flush(), loop).result()
+    time.sleep(1)
 
 
 kit.export()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 import kit
-from opentelemetry.sdk._logs import LoggingHandler
+from opentelemetry.instrumentation.logging.handler import LoggingHandler
 from semantic_kernel import Kernel
 from semantic_kernel.connectors.ai import FunctionChoiceBehavior
 from semantic_kernel.connectors.ai.anthropic import AnthropicChatCompletion
