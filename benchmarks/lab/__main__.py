@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.lab.catalogue import CACHE, LAB, RECIPES, install
 from benchmarks.lab.truth import write_expected
-from tests.cases import checking
+from tests.producers.scoring import faults_of_folder
 
 STEPS = ["install", "capture", "score"]
 LOOPBACK_ONLY = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -25,9 +25,15 @@ def main() -> int:
         for environment in dict.fromkeys(recipe.environment for recipe in recipes):
             print(f"Installing {environment}", flush=True)
             install(environment)
+    if options.steps == ["install"]:
+        return 0
     isolated = isolation() if "capture" in options.steps else []
     failed = False
     for recipe in recipes:
+        if not recipe.folder.exists():
+            parser.error(f"{recipe.name} is not installed: add the step install")
+        if "capture" not in options.steps and not (out / f"{recipe.name}.log").exists():
+            parser.error(f"{out} has no capture of {recipe.name}: add the step capture")
         print(f"{recipe.name}: {recipe.versions()}", flush=True)
         if "capture" in options.steps:
             command = [sys.executable, "-m", "benchmarks.lab.capture", recipe.name, out]
@@ -36,7 +42,7 @@ def main() -> int:
             folder = out / f"{recipe.name}-{api}"
             faults = [f"{name} was not captured: see {recipe.name}.log" for name in write_expected(recipe, api, folder)]
             if "score" in options.steps:
-                faults += checking.faults_of_folder(folder / "spans", folder / "expected.jsonl")
+                faults += faults_of_folder(folder)
             print(f"  {api}: {len(faults)} faults", *(f"    {fault:.240}" for fault in faults), sep="\n", flush=True)
             failed |= bool(faults)
     return int(failed)

@@ -87,8 +87,8 @@ def _allowing(gap: dict, line: dict) -> dict:
 
 
 def _unwrapped(text: str, keys: list[str]) -> str:
-    envelope = json.loads(text)
-    value = next((envelope[key] for key in keys if key in envelope), envelope)
+    envelope = json.loads(text) if text.startswith("{") else {}
+    value = next((envelope[key] for key in keys if key in envelope), text)
     if isinstance(value, list):
         return text_of(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
