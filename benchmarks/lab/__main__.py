@@ -15,7 +15,8 @@ LOOPBACK_ONLY = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.lab", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=RECIPES, default=list(RECIPES), help="recipes (default: all)")
+    only = "the recipes to run (default: all): %(choices)s"
+    parser.add_argument("--only", nargs="+", choices=RECIPES, default=list(RECIPES), metavar="RECIPE", help=only)
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS, help="steps to take (default: all)")
     parser.add_argument("--out", type=Path, default=CACHE / "captures", help="for the captures (default: %(default)s)")
     options = parser.parse_args()
