@@ -35,6 +35,7 @@ _PROVIDERS_OWN = re.compile(r"server_tool|mcp_|_call$|_tool_(use|result)$|_outpu
 
 def audit_texts(steps: list[AtifStep], losses: Losses) -> None:
     found = Losses()
+    results = in_blocks = 0
     for step in steps:
         if step.message:
             _check(step.message, found, is_result=False)
@@ -51,8 +52,19 @@ def audit_texts(steps: list[AtifStep], losses: Losses) -> None:
         for result in step.observation.results if step.observation else ():
             if result.content:
                 _check(result.content, found, is_result=True)
+                results += 1
+                in_blocks += type(result.content) is str and _is_one_block(result.content)
+    if results and in_blocks == results:  # One such result may be a tool's own data. All of them are a tracer's doing.
+        found.add(Loss.OBJECT_AS_TEXT, results)
     if found:
         losses.cover(found)
+
+
+def _is_one_block(text: str) -> bool:
+    if not text.startswith(('[{"text":', '[{"json":')):
+        return False
+    blocks = listed(parsed(text))
+    return len(blocks) == 1 and len(as_object(blocks[0])) == 1
 
 
 def _check(content: AtifContent, found: Losses, *, is_result: bool) -> None:

@@ -86,7 +86,7 @@ def _audit(found: Reconstruction, transcripts: list[Transcript]) -> None:
     response_ids = {call.facts.response_id for call in calls}
     for transcript in transcripts:
         audit_texts(transcript.writer.steps, transcript.losses)
-        audit_calls(transcript.conversation.calls, response_ids, transcript.losses)
+        audit_calls(transcript.conversation.calls, response_ids, found.tree.by_id, transcript.losses)
     audit_leftovers(found.tree, calls, transcripts[0].losses)
 
 

@@ -45,8 +45,7 @@ def fill_from_request(span: Recorded, body: Json, *, has_prompt: bool = False) -
             body = body[name] | body
     if not has_prompt:
         span.fill("instructions", first_of(body, "instructions", "system", "system_instruction", "systemInstruction"))
-    if (tools := body.get("tools") or body.get("functions")) and not _has_schemas(span.found.get("tools")):
-        span.set("tools", tools)
+    offer_tools(span, body.get("tools") or body.get("functions"))
     for fact, names in _SETTINGS.items():
         if type(setting := first_of(body, *names)) in (int, float):
             span.fill(fact, setting)
@@ -58,9 +57,12 @@ def fill_from_request(span: Recorded, body: Json, *, has_prompt: bool = False) -
     span.fill("stored_input", as_name(stored) or as_name(as_object(stored).get("id")))
 
 
-def _has_schemas(tools: Any) -> bool:
-    """Some tracers list only the tools' names and descriptions, and then the request's own list is the better."""
-    return "properties" in str(tools)
+def offer_tools(span: Recorded, tools: Any) -> None:
+    """Where a span lists its tools twice, one list may have only names. The one with schemas wins."""
+    if tools and not (
+        (known := span.found.get("tools")) and ("properties" in str(known) or "properties" not in str(tools))
+    ):
+        span.set("tools", tools)
 
 
 def fill_from_response(span: Recorded, body: Json, messages: list[Any]) -> None:

@@ -166,19 +166,27 @@ def _add_call_facts(facts: Facts, found: Json) -> None:
         as_count(found["cache_write_tokens"], faults) if "cache_write_tokens" in found else None,
         as_count(found["reasoning_tokens"], faults) if "reasoning_tokens" in found else None,
     )
-    if facts.tokens.cached or facts.tokens.cache_write:
-        facts.tokens = _with_cache(facts.tokens, as_count(get("total_tokens"), Losses()))
+    if facts.tokens.cached or facts.tokens.cache_write or facts.tokens.reasoning:
+        facts.tokens = _whole_counts(facts.tokens, as_count(get("total_tokens"), Losses()))
     if "cost" in found:
         facts.cost = as_number(found["cost"], faults)
     if faults:
         facts.unreadable = faults
 
 
-def _with_cache(tokens: Tokens, total: int | None) -> Tokens:
-    """The prompt count with cache reads and writes in it. Some producers leave them out, as the sums then show."""
-    prompt, cache = tokens.prompt or 0, (tokens.cached or 0) + (tokens.cache_write or 0)
-    left_out = cache > prompt or total == prompt + cache + (tokens.completion or 0)
-    return tokens._replace(prompt=prompt + cache) if left_out and tokens.prompt is not None else tokens
+def _whole_counts(tokens: Tokens, total: int | None) -> Tokens:
+    """The prompt count with cache reads and writes in it, and the completion count with reasoning.
+
+    Some producers leave those out. It shows when a part is larger than its whole, or when the total has room for it.
+    """
+    prompt, completion = tokens.prompt or 0, tokens.completion or 0
+    cache, reasoning = (tokens.cached or 0) + (tokens.cache_write or 0), tokens.reasoning or 0
+    spare = (total or 0) - prompt - completion
+    if tokens.prompt is not None and (cache > prompt or spare in (cache, cache + reasoning)):
+        tokens = tokens._replace(prompt=prompt + cache)
+    if tokens.completion is not None and (reasoning > completion or spare in (reasoning, cache + reasoning)):
+        tokens = tokens._replace(completion=completion + reasoning)
+    return tokens
 
 
 def _finish_reasons(recorded: Any) -> list[str]:

@@ -15,7 +15,16 @@ from spanloom.formats.otel import (
 )
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.spans.parts import CALL_TYPES, READERS, RESULT_TYPES, looks_like_parts, read_call, read_parts, read_result
+from spanloom.spans.parts import (
+    CALL_TYPES,
+    READERS,
+    RESULT_TYPES,
+    looks_like_parts,
+    mended_reply,
+    read_call,
+    read_parts,
+    read_result,
+)
 from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_list, as_name, listed, unboxed
 
@@ -111,7 +120,9 @@ def _read(raw: Json, role: str, losses: Losses) -> OtelMessage:
     read = 2  # How many of the message's members are accounted for. Most messages have no others.
     if "parts" in raw and (recorded := raw["parts"]) is not None:
         parts = read_parts(recorded if type(recorded) is list else listed(unboxed(recorded)), losses)
-        if role == "tool" and not (parts and type(parts[0]) is OtelToolCallResponsePart) and not _holds_result(parts):
+        if role == "assistant":
+            parts = mended_reply(parts)
+        elif role == "tool" and not (parts and type(parts[0]) is OtelToolCallResponsePart) and not _holds_result(parts):
             parts = [read_result(raw | {"response": recorded or ""})]
     elif role == "tool":
         parts = [read_result(raw)] if type(raw.get("content")) is str else _tool_content(raw, losses)

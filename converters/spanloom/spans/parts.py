@@ -12,6 +12,8 @@ from spanloom.formats.otel import (
     OtelGenericPart,
     OtelPart,
     OtelRefusalPart,
+    OtelTextPart,
+    OtelToolCallPart,
     OtelUriPart,
     new_call_part,
     new_reasoning_part,
@@ -69,7 +71,7 @@ def read_call(raw: Json) -> OtelPart | None:
         return None
     arguments = inner.get("arguments")
     if arguments is None:
-        arguments = first_of(inner, "input", "args")
+        arguments = inner.get("partial_json") or first_of(inner, "input", "args")  # The first: a streamed call's text.
     elif type(arguments) is dict and "_value" in arguments:
         arguments = unboxed(arguments)
     call_id = raw.get("call_id") or raw.get("id") or first_of(raw, "tool_call_id", "toolCallId", "toolUseId") or None
@@ -87,6 +89,8 @@ def read_result(raw: Json) -> OtelPart:
         response = _inside_wrapper(response, raw)
     call_id = raw["id"] if len(raw) == 3 and "response" in raw and "id" in raw else raw.get("tool_call_id")
     call_id = call_id or first_of(raw, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id") or None
+    if type(call_id) is str and call_id.startswith("tooluse_") and (blocks := parsed(response)):  # A Bedrock id.
+        response = typed if (typed := bedrock_content(blocks)) is not blocks and type(blocks) is list else response
     failed = len(raw) > 3 and (raw.get("is_error") is True or raw.get("status") == "error")
     call_id = call_id if type(call_id) is str else as_name(call_id)
     part = new_response_part(id=call_id, response=response, is_error=failed or None)
@@ -104,9 +108,9 @@ def bedrock_content(blocks: Any) -> Any:
     """A Bedrock tool result's blocks as typed parts, which tells them from a list of data."""
     typed: list[Json] = []
     for block in map(as_object, listed(blocks)):
-        if "text" in block or "json" in block:
+        if len(block) == 1 and ("text" in block or "json" in block):
             typed.append({"type": "text", "text": jsonio.as_text(first_of(block, "text", "json"))})
-        elif "image" in block:
+        elif block.keys() == {"image"}:
             image = as_object(block["image"])
             data = as_object(image.get("source")).get("bytes")
             typed.append({"type": "image", "data": data, "mime_type": f"image/{image.get('format')}"})
@@ -181,6 +185,7 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(CALL_TYPES, read_call),
     **dict.fromkeys(RESULT_TYPES, read_result),
     **dict.fromkeys(("reasoning", "thinking", "redacted_thinking", "reasoning_text", "summary_text"), _reasoning),
+    "reasoning_content": lambda raw: _reasoning(as_object(raw.get("reasoning_content"))),
     "refusal": _refusal,
     "compaction": _compaction,
     "data": _data,
@@ -252,6 +257,48 @@ def looks_like_parts(value: Any) -> bool:
         )
         for raw in value
     )
+
+
+_BLOCK_SHAPES = (
+    {"type", "signature"},
+    {"type", "thinking"},
+    {"type", "id", "name", "input"},
+    {"type", "call_id", "name", "arguments"},
+    {"type", "id", "summary"},
+    {"type", "text", "annotations"},
+    {"type", "reasoning_content"},
+    {"type", "text", "index"},
+    {"reasoningContent"},
+)
+"""The members by which a provider's block is told from an answer that is JSON."""
+
+
+def _block_in_text(part: OtelPart) -> OtelPart | None:
+    if type(part) is not OtelTextPart or not part.content.startswith('{"'):
+        return None
+    block = as_object(parsed(part.content))
+    inner = _read(block) if any(shape <= block.keys() for shape in _BLOCK_SHAPES) else None
+    return None if type(inner) is OtelGenericPart else inner
+
+
+def mended_reply(parts: list[OtelPart]) -> list[OtelPart]:
+    """An assistant's parts, less two faults of tracers that convert a provider's blocks.
+
+    A block that the tracer does not know becomes a text part that holds its JSON. And a call is recorded twice: once
+    in such a text, or with an empty id.
+    """
+    read = [(_block_in_text(part), part) for part in parts]
+    if not any(inner or (type(part) is OtelToolCallPart and not part.id) for inner, part in read):
+        return parts
+    calls = [part for part in parts if type(part) is OtelToolCallPart and part.id]
+    ids, made = {call.id for call in calls}, {(call.name, jsonio.canonical(call.arguments)) for call in calls}
+
+    def is_repeat(part: OtelPart, *, was_text: bool) -> bool:
+        if type(part) is not OtelToolCallPart:
+            return False
+        return (was_text and part.id in ids) if part.id else (part.name, jsonio.canonical(part.arguments)) in made
+
+    return [inner or part for inner, part in read if not is_repeat(inner or part, was_text=inner is not None)]
 
 
 def parts_in_text(value: Any) -> Any:

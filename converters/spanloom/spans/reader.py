@@ -20,6 +20,7 @@ from spanloom.ids import content_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import INDEXED
+from spanloom.spans.bodies import note_finish_reason, offer_tools
 from spanloom.spans.content import read_content
 from spanloom.spans.facts import learn_facts
 from spanloom.spans.history import HistoryReader
@@ -148,6 +149,8 @@ def _recorded(raw: Json, span_id: str, start: datetime, vocabulary: Vocabulary) 
     span = Recorded(raw, span_id, None if start is NEVER else start, attributes, found, losses)
     if "attributes" not in raw:
         span.set("is_summary", True)
+    if "finish_reasons" in raw:
+        note_finish_reason(span, next(iter(listed(raw["finish_reasons"])), None))
     if "events" in raw or "span_events" in raw:
         _fill_from_events(span, vocabulary)
     return span
@@ -158,7 +161,9 @@ def _fill_from_events(span: Recorded, vocabulary: Vocabulary) -> None:
     for name, fields in span.events():
         describes_call = name.startswith("gen_ai.client.")
         for fact, value in vocabulary.finder.find(fields).items():
-            if describes_call or fact in vocabulary.places or fact in ("instructions", "tools"):
+            if fact == "tools":
+                offer_tools(span, value)
+            elif describes_call or fact in vocabulary.places or fact == "instructions":
                 span.fill(fact, value)
 
 

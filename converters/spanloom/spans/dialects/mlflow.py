@@ -1,9 +1,9 @@
 """MLflow Tracing, which writes every attribute as JSON text."""
 
-from spanloom.spans.bodies import fill_usage
+from spanloom.spans.bodies import fill_from_request, fill_usage
 from spanloom.spans.kinds import AGENT, CALL, JUDGE, OTHER, TOOL, WRAPPER
 from spanloom.spans.normal import Around, Dialect, Recorded
-from spanloom.spans.values import as_name, parsed
+from spanloom.spans.values import as_name, as_object, parsed
 
 _TYPE, _INPUT, _OUTPUT = "mlflow.spanType", "mlflow.spanInputs", "mlflow.spanOutputs"
 _KINDS = {
@@ -24,6 +24,7 @@ def _normalise(span: Recorded, _: Around) -> None:
     elif kind is CALL:
         span.fill("model", as_name(parsed(span.get("mlflow.llm.model"))))
         span.fill("tools", span.get("mlflow.chat.tools"))
+        fill_from_request(span, as_object(parsed(span.get("invocation_params"))), has_prompt=True)
         fill_usage(span, span.get("mlflow.chat.tokenUsage"))
 
 

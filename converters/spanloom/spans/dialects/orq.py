@@ -1,11 +1,11 @@
 """Orq's gateway, agents and SDK."""
 
 from spanloom.losses import Loss
-from spanloom.spans.bodies import fill_from_summary, fill_usage, note_finish_reason
+from spanloom.spans.bodies import fill_from_summary, fill_usage
 from spanloom.spans.kinds import AGENT, GATEWAY, JUDGE, OTHER, TOOL, WRAPPER
 from spanloom.spans.normal import Around, Dialect, Recorded
 from spanloom.spans.printed import read_printed
-from spanloom.spans.values import as_object, is_true, listed
+from spanloom.spans.values import as_object, is_true
 
 _MASKED_INPUT, _MASKED_SYSTEM, _MASKED_OUTPUT = (f"orq.masking.{what}" for what in ("input", "system", "output"))
 
@@ -16,8 +16,6 @@ def _normalise(span: Recorded, _: Around) -> None:
     fill_from_summary(span, raw)
     if "model" in raw:
         span.fill("model", raw["model"])
-    if "finish_reasons" in raw:
-        note_finish_reason(span, next(iter(listed(raw["finish_reasons"])), None))
     if "thread_id" in raw or "session_id" in raw:
         span.fill("conversation", raw.get("thread_id"))
         span.fill("session", raw.get("session_id"))
@@ -66,6 +64,6 @@ DIALECT = Dialect(
         ("orq.openresponses.request", "orq.openresponses.response"),
     ),
     marks=("type", "metrics", _MASKED_INPUT, _MASKED_SYSTEM, _MASKED_OUTPUT),
-    members=("usage", "cost", "total_cost", "model", "finish_reasons", "session_id", "thread_id"),
+    members=("usage", "cost", "total_cost", "model", "session_id", "thread_id"),
     normalise=_normalise,
 )

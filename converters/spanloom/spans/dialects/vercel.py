@@ -1,8 +1,9 @@
 """Vercel's AI SDK 5 and 6, and the legacy telemetry of 7, which otherwise follows the GenAI conventions."""
 
+from spanloom.spans.bodies import fill_usage
 from spanloom.spans.kinds import CALL, OTHER, TOOL, WRAPPER
 from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
-from spanloom.spans.values import listed, parsed
+from spanloom.spans.values import as_object, first_of, listed, parsed
 
 _OPERATION = "ai.operationId"
 
@@ -15,6 +16,8 @@ def _normalise(span: Recorded, _: Around) -> None:
         return
     span.set_kind(CALL)
     span.fill(INPUT, span.take("ai.prompt.messages"))
+    for details in map(as_object, as_object(parsed(span.get("ai.response.providerMetadata"))).values()):
+        fill_usage(span, first_of(details, "usage", "usageMetadata"))
     text = span.take("ai.response.text") or span.take("ai.response.object")
     calls, reasoning = span.take("ai.response.toolCalls"), span.take("ai.response.reasoning")
     if text is not None or calls or reasoning:
