@@ -53,7 +53,8 @@ _LINKS = (
 )
 PAIR = _LINKS[0]
 READERS = [(link, re.compile(link.source.encode()).match) for link in _LINKS]
-ANY_LINK = "|".join(link.source for link in _LINKS)
+LOOSE_LINK = "|".join(link.source for link in _LINKS if not link.sure)
+QUOTED_LINK = "|".join(link.source for link in _LINKS if link.source.endswith(_OPEN))
 SURE_LINK = "|".join(link.source for link in _LINKS if link.sure)
 _OPENS = re.compile(_OPEN.encode())
 _QUOTED = {

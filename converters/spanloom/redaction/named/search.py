@@ -7,9 +7,10 @@ after each name, so the time stays linear.
 from collections.abc import Iterator
 
 from spanloom.redaction.named.links import (
-    ANY_LINK,
+    LOOSE_LINK,
     NEXT_ITEM,
     PAIR,
+    QUOTED_LINK,
     READERS,
     REST_OF_BARE,
     STARTS_LINE,
@@ -57,6 +58,24 @@ def _secret_before(kind: str, name: Name, text: bytes, at: int) -> Iterator[Foun
         yield Found(kind, *pair.span("secret"), pair.start())
 
 
+def _outline(kind: str, names: str) -> str:
+    """What every secret of the kind matches. It is kept narrow, because a row that matches is searched in full."""
+    opening = r"""(?:[\w@#]{0,2}["'`“]+)?(?:[A-Za-z-]+ +)?"""
+    key = rf"{opening}[\w.+/~=:|%*!$-]{{8}}"
+    no_word = rf"{opening}(?:[A-Za-z][a-z]*[^a-z\s\"',.:;)\\]|[^A-Za-z\s\"']|[A-Za-z]{{12}}|[A-Za-z]+[.:]\w)"
+    outlines = [
+        rf"{names}{SUFFIX}(?:(?:{SURE_LINK}|{QUOTED_LINK}){key}|(?:{LOOSE_LINK}){no_word})",
+        f"{VALUE_THEN_NAME}{names}",
+    ]
+    if kind != "token":
+        chosen = names if kind == "password" else r"(?i:secret(?:[ _.-]?key)?)"
+        outlines += [
+            rf"""{chosen}{SUFFIX}(?:{SURE_LINK}|(?:{LOOSE_LINK})["'`“]|{QUOTED_LINK})""",
+            rf"(?:-[\w-]*{chosen}{SUFFIX}|PASS\w*|PWD?|SECRET\w*)[ \t]",  # A flag, or `ENV`
+        ]
+    return "|".join(outlines)
+
+
 def _named(kind: str) -> Pattern:
     names = f"(?i:{WORDS[kind]})"
 
@@ -73,9 +92,7 @@ def _named(kind: str) -> Pattern:
                 done = found.end
                 yield found
 
-    value = r"(?:[A-Za-z-]+ +)?\S{4}" if kind == "password" else r"(?:[A-Za-z-]+ +)?\S{8}"
-    follows = rf"""{SUFFIX}(?:(?:{SURE_LINK})|(?:{ANY_LINK})(?:["'`]|{value}))"""
-    return Pattern(kind, f"{names}{follows}|{VALUE_THEN_NAME}{names}", find, spans_strings=True)
+    return Pattern(kind, _outline(kind, names), find, spans_strings=True)
 
 
 NAMED = tuple(map(_named, WORDS))
