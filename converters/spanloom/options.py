@@ -1,5 +1,6 @@
 """Every option of `convert_trace`. The job's `Config` extends them."""
 
+import os
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
@@ -27,18 +28,22 @@ def _pattern(source: str) -> str:
 
 
 @lru_cache(maxsize=8)
-def _redactor(patterns: tuple[str, ...], kinds: tuple[str, ...]) -> "Redactor":
+def _redactor(patterns: tuple[str, ...], kinds: tuple[str, ...], stand_ins: bool, key: str) -> "Redactor":
     from spanloom.redaction import Redactor
 
-    return Redactor(patterns, kinds=kinds)
+    return Redactor(patterns, kinds=kinds, stand_ins=stand_ins, key=key)
 
 
 class Options(RowOptions):
     to: list[Annotated[str, AfterValidator(_format)]] = Field(default=["chat"], min_length=1)
     redact_built_in: list[Secret] = Field(default=list(get_args(Secret)))
     redact_patterns: list[Annotated[str, AfterValidator(_pattern)]] = Field(default=[], repr=False)
+    stand_ins: bool = False
+    """Redaction writes made-up values of the same kind, in place of markers."""
+    redact_key: str = Field(default_factory=lambda: os.environ.get("SPANLOOM_REDACT_KEY", ""), repr=False, exclude=True)
+    """Goes into stand-ins and hashed ids, so that only its holder can work out what a secret becomes."""
     redact: bool = Field(default=False, validate_default=True)
-    """Implied by `redact_patterns`."""
+    """Implied by `redact_patterns` and `stand_ins`."""
 
     @field_validator("to")
     @classmethod
@@ -48,7 +53,7 @@ class Options(RowOptions):
     @field_validator("redact")
     @classmethod
     def _redact_if_needed(cls, given: bool, info: ValidationInfo) -> bool:
-        return given or bool(info.data.get("redact_patterns"))
+        return given or bool(info.data.get("redact_patterns") or info.data.get("stand_ins"))
 
     @model_validator(mode="after")
     def _check_patterns(self) -> Self:
@@ -57,4 +62,4 @@ class Options(RowOptions):
         return self
 
     def redactor(self) -> "Redactor":
-        return _redactor(tuple(self.redact_patterns), tuple(self.redact_built_in))
+        return _redactor(tuple(self.redact_patterns), tuple(self.redact_built_in), self.stand_ins, self.redact_key)

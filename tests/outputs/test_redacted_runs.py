@@ -4,6 +4,8 @@ import atif
 import pyarrow.parquet
 import pytest
 
+from spanloom import Losses
+from spanloom.redaction import Redactor
 from spanloom_beam.cli import main
 from spanloom_beam.config import load_config
 
@@ -49,6 +51,20 @@ def test_no_file_holds_a_secret(redacted):
         text = str(pyarrow.parquet.read_table(path).to_pylist()) if path.suffix == ".parquet" else path.read_text()
         for secret in (KEY[3:11], "ann@", "ann_", "u0040", CARD, "Nightjar"):
             assert secret not in path.name + text, path
+
+
+def test_stand_ins_agree_between_workers_and_the_key_is_never_written(tmp_path, monkeypatch):
+    key = "made-up-" + "pepper"
+    monkeypatch.setenv("SPANLOOM_REDACT_KEY", key)
+    attribute = {"key": "db.password", "value": {"stringValue": "hunter" + "2"}}
+    broken = json.dumps({"resourceSpans": [{"resource": {"attributes": [attribute]}}]})[:-3] + ",,}"
+    records = [record for name in "abc" for record in conversation(name, says("user", f"Mail {EMAIL}."), ANSWER)]
+    output = Output(tmp_path, [*records, broken], stand_ins=True, workers=2)
+    expected = Redactor(stand_ins=True, key=key).text(f"Mail {EMAIL}.", Losses())
+    assert [row["messages"][0]["content"] for row in output.rows("chat")] == [expected] * 3
+    assert "db.password" in output.rows("rejected")[0]["record"]
+    written = "".join(path.read_text() for path in output.folder.rglob("*") if path.is_file())
+    assert not any(text in written for text in (key, EMAIL, "hunter", "REDACTED"))
 
 
 def test_it_is_counted_and_the_row_is_still_fit(redacted):

@@ -50,6 +50,10 @@ export OPENAI_KEY="§"
 AZURE_OPENAI_API_KEY_2 = §
 STRIPE_SECRET_KEY_LIVE=§
 github_token=§
+API_KEY_SENDGRID=§
+S3_SECRET=§
+PROJECT_TOKEN=§
+use token § for it
 API key: §
 **API key:** `§`
 my api key is §
@@ -123,10 +127,21 @@ key: "api_key" value { string_value: "§" }
 <key>API_KEY</key>⏎<string>§</string>
 variable "api_token" {⏎  type = string⏎  default = "§"⏎}
 | API_KEY | § |
+api_key: &shared §
+api_key = '''⏎§⏎'''
+api_key = <<EOF⏎§⏎EOF
+api_key: Annotated[str, Field(min_length=1)] = "§"
+public string ApiKey { get; set; } = "§";
+std::string api_key{"§"};
+gh secret set MY_TOKEN --body §
+here is my key §
+{"name": "API_KEY", "secret": true, "value": "§"}
 """)
 PASSWORDS = lines(r"""
 password: §
 DB_PASSWORD=§
+CACHE_PASSWORD=§
+GPG_PASSPHRASE=§
 PGPASSWORD=§ psql
 DB_PASS='§'
 password = §
@@ -155,6 +170,10 @@ ALTER USER a WITH PASSWORD '§';
 machine example.com login me password §
 requests.get(url, auth=("me", "§"))
 my password is "§"
+echo § | docker login --password-stdin
+htpasswd -b users me §
+apiVersion: v1⏎data:⏎  db: §⏎kind: Secret⏎metadata:⏎  name: app
+{"apiVersion": "v1", "kind": "Secret", "data": {"db": "§"}}
 source.setPassword("§");
 os.environ.get("DB_PASSWORD", "§")
 """)
@@ -197,6 +216,9 @@ api_key = "your-api-key-here"
 OPENAI_API_KEY=sk-xxxxxxxxxxxxxxxxxxxxxxxx
 Authorization: Bearer $TOKEN
 headers = {"Authorization": f"Bearer {token}"}
+- name: USER⏎  value: admin⏎- name: DB_PASSWORD⏎  valueFrom: {}
+{"role": "tool", "name": "reset_password", "content": "Done"}
+kind: Secret⏎---⏎kind: ConfigMap⏎data:⏎  mode: fast
 secretName: tls-cert-2024
 PASSWORD_FILE=/run/secrets/db
 PWD=/home/me/app2

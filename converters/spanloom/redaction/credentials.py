@@ -15,6 +15,11 @@ _ARGUMENTS = r"\b(?:[^\n|;&]|&[^&\n]|\\\r?\n)*?\s"
 _USER_FLAG = r"""(?:-[a-zA-Z]*[uU] ?|-a |--(?:proxy-)?user[ =]|--auth[ =])["']?[^\s:"']*:"""
 _LOGINS = r"(?:docker|podman|az|oc|registry) login|mongo(?:sh|dump|restore)?"
 _ARGUMENT = r"""(?P<secret>'[^'\n]+'|"[^"\n]+"|[^\s"'`\\-][^\s"'`\\]*)"""
+_KUBERNETES_SECRET = r"""\bkind"?: *["']?Secret\b"""
+_DOCUMENT = re.compile(rb"(?:(?!---\r?\n|\bapiVersion\b).)++", re.DOTALL)
+_DATA = re.compile(rb"""\b(?:data|stringData)(?:": ?(?P<json>\{[^{}]*+\})|:(?=\r?\n))""")
+_JSON_VALUE = re.compile(rb'": ?"((?:[^"\\]|\\.)++)"')
+_YAML_MEMBER = re.compile(rb"""\r?\n([^\n]{0,200}?[ \t])[\w.-]{1,253}: ++["']?([^\s"']*+)[^\r\n]*+""")
 
 
 def _is_given(value: bytes) -> bool:
@@ -36,6 +41,24 @@ def _cookies(text: bytes) -> Iterator[Found]:
         for cookie in _COOKIE.finditer(text, *header.span()):
             if is_random(cookie[1], 12):
                 yield Found("token", *cookie.span(1), header.start())
+
+
+def _kubernetes_data(text: bytes) -> Iterator[Found]:
+    """Every value of a Secret, whatever its name."""
+    for document in _DOCUMENT.finditer(text):
+        if not compiled(_KUBERNETES_SECRET).search(document[0]):
+            continue
+        at = document.start()
+        while data := _DATA.search(text, at, document.end()):
+            at = data.end()
+            values = [value.span(1) for value in _JSON_VALUE.finditer(text, *data.span())]
+            margin = len(text[max(0, data.start() - 200) : data.start()].rpartition(b"\n")[2])
+            while not data["json"] and (member := _YAML_MEMBER.match(text, at)) and len(member[1]) > margin + 1:
+                values.append(member.span(2))
+                at = member.end()
+            for start, end in values:
+                if start < end and not is_placeholder(text[start:end]):
+                    yield Found("password", start, end, data.start())
 
 
 def _password(source: str) -> Pattern:
@@ -65,6 +88,10 @@ BY_PLACE = (
     _password(rf"\b(?:redis-cli{_ARGUMENTS}-a|sqlcmd{_ARGUMENTS}-P) {_ARGUMENT}"),
     _password(r"""(?i:\bidentified (?:with \w+ )?by) (?P<secret>'[^'\n]+'|"[^"\n]+")"""),
     _password(r"""\bConvertTo-SecureString (?:-String )?(?P<secret>'[^'\n]+'|"[^"\n]+")"""),
+    _password(rf"\becho (?:-n )?{_ARGUMENT} ?\| ?(?:sudo -S|[\w ./:-]+--(?:password-stdin|with-token))"),
+    _password(rf"\b(?:ssh-keygen{_ARGUMENTS}-[NP]|htpasswd -[a-zA-Z]*b[a-zA-Z]* \S+ \S+) {_ARGUMENT}"),
+    Pattern("password", _KUBERNETES_SECRET, _kubernetes_data, spans_strings=True),
+    pattern("token", r"\bSignature=(?P<secret>[\w+/%=]{24,})", is_random),
     _password(r"\blogin[ \t]+\S+\s+password[ \t]+(?P<secret>\S+)[ \t]*(?:\r?\n|$)"),
     _password(
         r"""(?:\bauth ?= ?|BasicAuth|DigestAuth|basic_auth|\.login|NetworkCredential|PasswordCredentials)"""

@@ -64,8 +64,10 @@ def _card(key: bytes, secret: bytes) -> str:
 
 
 def _iban(key: bytes, secret: bytes) -> str:
-    """No account has the check digits 00."""
-    return _grouped("DE00" + _Dice(key, secret.translate(None, b" -").upper(), 2).text(18, digits), secret)
+    """No account has the check digits 00 or 01, and at least one of the two fails the arithmetic as well."""
+    account = _Dice(key, secret.translate(None, b" -").upper(), 2).text(18, digits)
+    passes = int(f"{account}131400") % 97 == 1  # DE00, moved to the end and spelled in digits.
+    return _grouped(f"DE0{int(passes)}{account}", secret)
 
 
 def _credential(key: bytes, secret: bytes) -> str:

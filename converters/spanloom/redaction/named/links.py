@@ -8,17 +8,18 @@ _GUTTER = r"(?:[\w./-]+[:-]\d+[:-]|[ \t]*\d+(?:→|[\t:|-]| \|))?[+<>-]?[ \t]*"
 _NEXT_LINE = rf"[ \t]*\r?\n{_GUTTER}"
 _CLOSE = r"""["'`]?[\])}]?\*{0,2}"""
 _EQUALS = r"(?::=|=>|<-|->|\?\??=|\|\|=|[=!]==?|[:=]|" + "\N{FULLWIDTH COLON})"
-_TYPE = (
-    r"(?:\??:[ \t]*[A-Za-z&\[][\w&'<>\[\].|?, ]*|\[\w*\]|[ \t]+(?:As )?(?i:\[\]byte|string|text|n?varchar2?\(\d+\)))"
-)
+_TYPE = r"(?:\??:[ \t]*[A-Za-z&\[](?:[\w&'<>\[\].|?, ]|\([^()\n]*\))*|\[\w*\]| \{[ a-z;]+\}|[ \t]+(?:As )?(?i:\[\]byte|string|text|n?varchar2?\(\d+\)))"
 _WRAPPER = (
     r"(?:(?:new )?(?:Some|Secret\w*(?:::new)?|String(?:::from)?|\[\]byte|Buffer\.from|\w*Credentials?|aws\.String|str"
     r"|Optional\.of|Field)?\((?:default=)?|\[)?"
 )
 _OPEN = r"""(?:[bruUfLN@]|u8|r#)?(?:"{3}|'{3}|["'`]|“)"""
-_OTHER_MEMBER = r"""["']?(?i:type|description|sensitive)["']?[ \t]*[:=][ \t]*(?:"[^"\n]*"|\w+)"""
+_LONG_STRING = r"""(?:"{3}|'{3}|<<[-~]?["']?\w+["']?)"""
+_OTHER_MEMBER = (
+    r"""["']?(?i:type|description|sensitive|secret|masked|protected)["']?[ \t]*[:=][ \t]*(?:"[^"\n]*"|\w+)"""
+)
 _BETWEEN = rf"[ \t,{{\[]*(?:{_NEXT_LINE}[{{\[]?)*"
-_VALUE_MEMBER = r"""["']?(?i:(?:string_?|array_?|int_?|parameter|secret)?values?|default|content)["']?[ \t]*[:={]"""
+_VALUE_MEMBER = r"""["']?(?i:(?:string_?|array_?|int_?|parameter|secret)?values?|default|s)["']?[ \t]*[:={]"""
 VALUE_THEN_NAME = (
     rf"""(?i:value)["']?[ \t]*[:=][ \t]*["']?(?P<secret>[^\s"']+)["']?[ \t,}}]*(?:{_NEXT_LINE})?"""
     r"""["']?(?i:name|key)["']?[ \t]*[:=][ \t]*["']?[\w./-]*"""
@@ -36,8 +37,13 @@ _LINKS = (
     Link("pair", rf"""["']?(?:[ \t]*:)?(?:{_BETWEEN}{_OTHER_MEMBER})*(?:{_BETWEEN}{_VALUE_MEMBER})+[ \t]*""", True),
     Link("typed", rf"{_TYPE}[ \t]*:?=[ \t]*{_WRAPPER}(?:{_NEXT_LINE})?{_OPEN}", True),
     Link("quoted", rf"{_CLOSE}[ \t]*{_EQUALS}[ \t]*{_WRAPPER}(?:[ \t]*\\)?(?:{_NEXT_LINE})?{_OPEN}", True),
-    Link("block", rf"{_CLOSE}:[ \t]*[|>][+-]?{_NEXT_LINE}", True),
-    Link("bare", rf"{_CLOSE}(?: \[[^\]\n]*\]| \([\w ]+\)| for [^\s:]+)?[ \t]*{_EQUALS}\*{{0,2}}[ \t]*", True),
+    Link("block", rf"{_CLOSE}(?::[ \t]*[|>][+-]?|[ \t]*=[ \t]*{_LONG_STRING}){_NEXT_LINE}", True),
+    Link("anchor", r": &[\w-]+ ", True),
+    Link(
+        "bare",
+        rf"{_CLOSE}(?: \[[^\]\n]*\]| \([\w ]+\)| for (?:'[^'\n]*'|[^\s:]+))?[ \t]*{_EQUALS}\*{{0,2}}[ \t]*",
+        True,
+    ),
     Link(
         "element",
         rf"""(?:["']?(?: [\w:]+="[^"]*")*|</\w+>(?:{_NEXT_LINE}| *)<(?:string|value))>(?:{_NEXT_LINE})?"""
@@ -46,10 +52,10 @@ _LINKS = (
     ),
     Link("argument", rf"""["'][ \t]*,[ \t]*(?:{_NEXT_LINE})?(?:default=)?{_OPEN}""", False),
     Link("fallback", rf"{_CLOSE}[ \t]*(?:\|\||\?\?|\?:|or)[ \t]*{_OPEN}", False),
-    Link("call", rf"(?:\([ \t]*(?:{_NEXT_LINE})?|:[ \t]*@){_OPEN}", False),
+    Link("call", rf"(?:[({{][ \t]*(?:{_NEXT_LINE})?|:[ \t]*@){_OPEN}", False),
     Link("below", rf"{_CLOSE}(?: is)?[ \t]*[:=]\*{{0,2}}(?:{_NEXT_LINE}(?:```\w*)?)+(?:- )?", False),
     Link("said", rf"{_CLOSE}(?: (?:for|of|on)(?: [\w.@-]+){{1,3}})? (?:is|was|to)(?: now| set to)?:? \*{{0,2}}", False),
-    Link("space", rf"{_CLOSE}(?:[ \t]*\|[ \t]*|[ \t]+(?:\\{_NEXT_LINE})?)", False),
+    Link("space", rf"{_CLOSE}(?:[ \t]*(?:\||→|,| - | --body | --value )[ \t]*|[ \t]+(?:\\{_NEXT_LINE})?)", False),
 )
 PAIR = _LINKS[0]
 READERS = [(link, re.compile(link.source.encode()).match) for link in _LINKS]

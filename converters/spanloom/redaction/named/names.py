@@ -5,33 +5,35 @@ from string import ascii_letters, digits
 from typing import NamedTuple
 
 WORDS = {
-    "password": r"pass(?:word|wd|phrase|code|wort)?|pwd?|wachtwoord|contraseña|senha|mot de passe",
-    "api_key": r"secret(?:[ _.-]?key(?:_base)?)?|key(?:-data)?|credential",
+    "password": r"pass(?:word|wd|phrase|code|wort)?|pwd?|wachtwoord|contraseña|senha|mot de passe|密码|パスワード|пароль",
+    "api_key": r"secret(?:[ _.-]?key(?:_base)?)?|key(?:-data)?|credential|salt",
     "token": r"token|jwt|authorization|auth|bearer|pat|sig|signature|sess(?:ion)?id",
 }
 _SHORT = frozenset({b"pass", b"pw", b"pat", b"sig", b"auth", b"senha"})
 """These also end ordinary words, such as `bypass` and `compat`."""
-_VAGUE = frozenset({b"key", b"pat", b"auth", b"credential", b"bearer"})
+_VAGUE = frozenset({b"key", b"pat", b"auth", b"credential", b"bearer", b"salt"})
 _ONLY_IN_URLS = frozenset({b"sig", b"signature", b"sessid", b"sessionid"})
 _KINDS_OF_KEY = re.compile(
     rb"(?i)(?:api|access|private|account|signing|encryption|master|licen[sc]e|subscription|app|application|client|auth"
     rb"|service|admin|shared|role|consumer|hmac)[ _.-]?\Z"
 )
-_NOT_SECRET = re.compile(
-    rb"(?i)(?:page|next|continuation|pagination|cursor|sync|cancellation|public|pub|publishable|idempotency|cache"
-    rb"|partition|sort|row|foreign|object|s3|gpg|host|dedup|issue|project|eos|bos|pad|unk|max|num|first|second"
-    rb"|(?<![a-z])(?:has|is|no|ask|show|use))[ _.-]?\Z"
+_NO_SECRET_AFTER = {
+    b"key": frozenset(
+        b"cache dedup foreign host idempotency issue object partition pub public publishable row sort".split()
+    ),
+    b"token": frozenset(b"bos cancellation continuation cursor eos next pad page pagination sync unk".split()),
+}
+_A_SWITCH = frozenset({b"has", b"is", b"no", b"ask", b"show", b"use", b"forgot"})
+_OTHER_THINGS = frozenset(
+    b"address arn dir endpoint file fingerprint hash id ids name path prefix ref sha type uri url version".split()
 )
+_LAST_WORD = re.compile(rb"([A-Z]?[a-z]+|[A-Z]+)\d*[ _.-]?\Z")
 _SAME_THING = re.compile(
     rb"(?i)[_-]?(?:\d*|prod|production|dev|test|staging|live|old|new|value|str|string|b64|base64|hex|confirm\w*|plain)"
 )
-_OTHER_THING = re.compile(
-    rb"(?i).*(?:ids?|name|ur[il]|path|file|dir|hash|sha\d*|md5|type|arn|ref|prefix|endpoint|address|version|print|code)"
-)
-
 SUFFIX = r"(?:s|\d+|(?:[_-][A-Za-z\d]+|[A-Z][a-z\d]+){1,2})?"
 READ_SUFFIX = re.compile(rb"%s(?![A-Za-z\d_])" % SUFFIX.encode())
-_SETTER = re.compile(rb"""(?:(?:set|with)_?\w*|\.password|(?i:env|environ\.get|property|define|put)\(["'][\w.]+)\Z""")
+_SETTER = re.compile(rb"""(?:\b(?:set|with)_?\w*|\.password|(?i:env|environ\.get|property|define|put)\(["'][\w.]+)\Z""")
 _NAME_CHARACTERS = (ascii_letters + digits + "_.-").encode()
 
 
@@ -55,13 +57,21 @@ class Name(NamedTuple):
         return bool(_SETTER.search(self.before[-24:] + self.whole))
 
 
+def _last_word(text: bytes) -> bytes:
+    last = _LAST_WORD.search(text)
+    return last[1].lower() if last else b""
+
+
 def read_name(kind: str, text: bytes, start: int, end: int, suffix: bytes) -> Name | None:
     """The name around one of `WORDS`, unless it names something else."""
     word, before = text[start:end].lower(), text[max(0, start - 80) : start]
     glued = before[-1:].isalpha() and not (before[-1:].islower() and text[start : start + 1].isupper())
     if word in _SHORT and glued and not before.lower().endswith((b"db", b"ssh", b"require", b"store", b"master")):
         return None
-    if _NOT_SECRET.search(before[-16:]) or (suffix and _OTHER_THING.fullmatch(suffix)):
+    previous = _last_word(before[-16:])
+    if previous in _NO_SECRET_AFTER.get(word, ()) or (previous in _A_SWITCH and not before.endswith(b" ")):
+        return None
+    if _last_word(suffix) in _OTHER_THINGS:
         return None
     front = before[len(before.rstrip(_NAME_CHARACTERS)) :]
     before = before[: len(before) - len(front)]

@@ -35,6 +35,8 @@ def _secrets_after(kind: str, name: Name, text: bytes, context: int, at: int) ->
         start, end, quoted = read_value(text, joint.end(), fills_line=fills_line)
         if link.name == "element" and not text[end : end + 40].lstrip().startswith((b"</", b"]]>")):
             continue
+        if link.name == "argument" and text.startswith(b":", end + 1):  # The next member's name.
+            return
         if not is_secret(Candidate(name, link, joint[0], text[start:end], quoted, text[end : end + 16])):
             if link.sure and start < end:
                 return
@@ -54,7 +56,8 @@ def _secret_before(kind: str, name: Name, text: bytes, at: int) -> Iterator[Foun
     """A pair whose value comes before its name."""
     since = max(0, at - _WINDOW)
     pair = text.find(b"alue", since, at) >= 0 and VALUE_FIRST.search(text, since, at)
-    if pair and is_secret(Candidate(name, PAIR, b"", pair["secret"], True, b"")):
+    starts_item = pair and (b"- name" in pair[0] or b"- key" in pair[0])  # Then the value is the item's before it.
+    if pair and not starts_item and is_secret(Candidate(name, PAIR, b"", pair["secret"], True, b"")):
         yield Found(kind, *pair.span("secret"), pair.start())
 
 

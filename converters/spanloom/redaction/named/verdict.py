@@ -127,7 +127,9 @@ def is_secret(candidate: Candidate) -> bool:
     if len(value) < 4 or is_placeholder(value) or is_path(value) or _is_code(candidate):
         return False
     if name.whole.lower() == b"key" and name.vague:  # Most often a key of a table, such as a UUID.
-        return candidate.link.sure and is_random(value, 20) and has_digit(value) and value.count(b"-") != 4
+        announced = candidate.link.sure or name.before.lower().endswith((b"my ", b"our ", b"your ", b"this "))
+        return announced and is_random(value, 20) and has_digit(value) and value.count(b"-") != 4
     if name.vague:
-        return is_random(value, 20)
+        of_someone = name.word == b"password" and candidate.link.sure and candidate.is_literal()  # PASSWORD_ADMIN
+        return is_random(value, 20) or (of_someone and len(value) >= 6 and candidate.is_mixed())
     return is_random(value) or (_is_password(candidate) if name.chosen else _is_key(candidate))

@@ -43,7 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="copy this span attribute onto each row; may be repeated",
     )
     add("--reasoning", **_SWITCH, help="keep the model's reasoning in trl rows")
-    add("--redact", **_SWITCH, help="replace API keys, tokens, emails and card numbers in everything that is written")
+    add("--redact", **_SWITCH, help="replace keys, tokens, passwords, emails, and phone, card and bank numbers")
+    add("--stand-ins", **_SWITCH, help="redact with consistent made-up values in place of markers; implies --redact")
     add(
         "--redact-pattern",
         dest="redact_patterns",
