@@ -170,6 +170,7 @@ ALTER USER a WITH PASSWORD '§';
 machine example.com login me password §
 requests.get(url, auth=("me", "§"))
 my password is "§"
+values(password: "§", host: "db")
 echo § | docker login --password-stdin
 htpasswd -b users me §
 apiVersion: v1⏎data:⏎  db: §⏎kind: Secret⏎metadata:⏎  name: app
@@ -219,6 +220,15 @@ headers = {"Authorization": f"Bearer {token}"}
 - name: USER⏎  value: admin⏎- name: DB_PASSWORD⏎  valueFrom: {}
 {"role": "tool", "name": "reset_password", "content": "Done"}
 kind: Secret⏎---⏎kind: ConfigMap⏎data:⏎  mode: fast
+this.s.bypassDocumentValidation = true;
+copy(webhook_secret=webhook_secret or self.webhook_secret)
+get_bytes(secret=raw).decode()
+const password = utils$1.getSafeProp(auth, 'password') || '';
+exports.MD5Password = MD5Password;
+Strings for `password` or `salt`, and a library identified by 'name'.
+x = password⏎value = b64encode
+def connect(password: str, host="localhost"):
+def unlock(self, pwd):⏎    '''Unlocks.'''
 secretName: tls-cert-2024
 PASSWORD_FILE=/run/secrets/db
 PWD=/home/me/app2

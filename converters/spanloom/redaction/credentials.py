@@ -86,7 +86,9 @@ BY_PLACE = (
     _password(rf"\b(?:mysql|mariadb)\w*{_ARGUMENTS}-p{_ARGUMENT}"),
     _password(rf"(?:\bsshpass +|\b(?:{_LOGINS}){_ARGUMENTS})-p ?{_ARGUMENT}"),
     _password(rf"\b(?:redis-cli{_ARGUMENTS}-a|sqlcmd{_ARGUMENTS}-P) {_ARGUMENT}"),
-    _password(r"""(?i:\bidentified (?:with \w+ )?by) (?P<secret>'[^'\n]+'|"[^"\n]+")"""),
+    _password(
+        r"""(?:IDENTIFIED|(?i:(?:user|to) \S+ identified)) (?i:(?:with \w+ )?by) (?P<secret>'[^'\n]+'|"[^"\n]+")"""
+    ),
     _password(r"""\bConvertTo-SecureString (?:-String )?(?P<secret>'[^'\n]+'|"[^"\n]+")"""),
     _password(rf"\becho (?:-n )?{_ARGUMENT} ?\| ?(?:sudo -S|[\w ./:-]+--(?:password-stdin|with-token))"),
     _password(rf"\b(?:ssh-keygen{_ARGUMENTS}-[NP]|htpasswd -[a-zA-Z]*b[a-zA-Z]* \S+ \S+) {_ARGUMENT}"),

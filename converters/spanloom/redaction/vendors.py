@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from spanloom.redaction.patterns import Found, Pattern, compiled, pattern
-from spanloom.redaction.values import is_placeholder, is_random, is_wordy
+from spanloom.redaction.values import has_digit, is_placeholder, is_random, is_wordy
 
 # gitleaks knows each format by its exact length. These take a key that is cut or has grown, and vendors that it lacks.
 _KEYS = (
@@ -34,6 +34,8 @@ _BASE64 = frozenset(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz012345
 
 def _is_key(value: bytes) -> bool:
     """What follows the prefix is neither words, as in `sk-hynix-reports-q3`, nor a row of `x`."""
+    if value.startswith(b"s."):  # Vault's old tokens look like an attribute of `s`.
+        return is_random(value[2:]) and has_digit(value)
     if value.startswith((b"AKIA", b"ASIA")):
         return not is_placeholder(value)
     return not is_placeholder(value) and not all(map(_is_words, re.split(rb"[_./-]", value[:256])))

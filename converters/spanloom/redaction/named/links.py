@@ -8,7 +8,11 @@ _GUTTER = r"(?:[\w./-]+[:-]\d+[:-]|[ \t]*\d+(?:→|[\t:|-]| \|))?[+<>-]?[ \t]*"
 _NEXT_LINE = rf"[ \t]*\r?\n{_GUTTER}"
 _CLOSE = r"""["'`]?[\])}]?\*{0,2}"""
 _EQUALS = r"(?::=|=>|<-|->|\?\??=|\|\|=|[=!]==?|[:=]|" + "\N{FULLWIDTH COLON})"
-_TYPE = r"(?:\??:[ \t]*[A-Za-z&\[](?:[\w&'<>\[\].|?, ]|\([^()\n]*\))*|\[\w*\]| \{[ a-z;]+\}|[ \t]+(?:As )?(?i:\[\]byte|string|text|n?varchar2?\(\d+\)))"
+_TYPE_NAME = r"(?:&(?:'\w+ )?|\[\](?:const )?)?[A-Za-z][\w.]*(?:[\[<](?:[\w<>\[\].|?,&' ]|\([^()\n]*\))*[\]>])?\??"
+_TYPE = (
+    rf"(?:\??:[ \t]*{_TYPE_NAME}(?: ?\| ?{_TYPE_NAME})*|\[\w*\]| \{{[ a-z;]+\}}"
+    r"|[ \t]+(?:As )?(?i:\[\]byte|string|text|n?varchar2?\(\d+\)))"
+)
 _WRAPPER = (
     r"(?:(?:new )?(?:Some|Secret\w*(?:::new)?|String(?:::from)?|\[\]byte|Buffer\.from|\w*Credentials?|aws\.String|str"
     r"|Optional\.of|Field)?\((?:default=)?|\[)?"
@@ -19,7 +23,7 @@ _OTHER_MEMBER = (
     r"""["']?(?i:type|description|sensitive|secret|masked|protected)["']?[ \t]*[:=][ \t]*(?:"[^"\n]*"|\w+)"""
 )
 _BETWEEN = rf"[ \t,{{\[]*(?:{_NEXT_LINE}[{{\[]?)*"
-_VALUE_MEMBER = r"""["']?(?i:(?:string_?|array_?|int_?|parameter|secret)?values?|default|s)["']?[ \t]*[:={]"""
+_VALUE_MEMBER = r"""["']?(?i:(?:string_?|array_?|int_?|parameter|secret)?values?|default)["']?[ \t]*[:={]"""
 VALUE_THEN_NAME = (
     rf"""(?i:value)["']?[ \t]*[:=][ \t]*["']?(?P<secret>[^\s"']+)["']?[ \t,}}]*(?:{_NEXT_LINE})?"""
     r"""["']?(?i:name|key)["']?[ \t]*[:=][ \t]*["']?[\w./-]*"""
@@ -51,11 +55,11 @@ _LINKS = (
         True,
     ),
     Link("argument", rf"""["'][ \t]*,[ \t]*(?:{_NEXT_LINE})?(?:default=)?{_OPEN}""", False),
-    Link("fallback", rf"{_CLOSE}[ \t]*(?:\|\||\?\?|\?:|or)[ \t]*{_OPEN}", False),
+    Link("fallback", rf"""["']?[\])]?[ \t]*(?:\|\||\?\?|\?:|or)[ \t]*{_OPEN}""", False),
     Link("call", rf"(?:[({{][ \t]*(?:{_NEXT_LINE})?|:[ \t]*@){_OPEN}", False),
     Link("below", rf"{_CLOSE}(?: is)?[ \t]*[:=]\*{{0,2}}(?:{_NEXT_LINE}(?:```\w*)?)+(?:- )?", False),
     Link("said", rf"{_CLOSE}(?: (?:for|of|on)(?: [\w.@-]+){{1,3}})? (?:is|was|to)(?: now| set to)?:? \*{{0,2}}", False),
-    Link("space", rf"{_CLOSE}(?:[ \t]*(?:\||→|,| - | --body | --value )[ \t]*|[ \t]+(?:\\{_NEXT_LINE})?)", False),
+    Link("space", rf"{_CLOSE}(?:[ \t]*(?:\||→| - | --body | --value )[ \t]*|[ \t]+(?:\\{_NEXT_LINE})?)", False),
 )
 PAIR = _LINKS[0]
 READERS = [(link, re.compile(link.source.encode()).match) for link in _LINKS]

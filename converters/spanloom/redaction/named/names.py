@@ -5,7 +5,7 @@ from string import ascii_letters, digits
 from typing import NamedTuple
 
 WORDS = {
-    "password": r"pass(?:word|wd|phrase|code|wort)?|pwd?|wachtwoord|contraseña|senha|mot de passe|密码|パスワード|пароль",
+    "password": r"pass(?:word|wd|phrase|code|wort)?|pwd?|wachtwoord|contraseña|senha|mot de passe|密码|パスワード",
     "api_key": r"secret(?:[ _.-]?key(?:_base)?)?|key(?:-data)?|credential|salt",
     "token": r"token|jwt|authorization|auth|bearer|pat|sig|signature|sess(?:ion)?id",
 }

@@ -7,7 +7,7 @@ from spanloom.redaction.named.links import STARTS_LINE, Link
 from spanloom.redaction.named.names import Name
 from spanloom.redaction.values import has_digit, is_path, is_placeholder, is_random, is_wordy, names_a_secret
 
-_EXPRESSION = re.compile(rb"[!&*@$:(\[{+~-]*(?:new|await|[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_#$]\w*)*)")
+_EXPRESSION = re.compile(rb"[!&*@$:(\[{+~-]*(?:new|await|[A-Za-z_]\w*(?:\$\d)?(?:(?:\??\.|->|::)[A-Za-z_#$]\w*)*)")
 _ENDS_LINE = re.compile(rb"[ \t]*(?:[\r\n#]|\Z)")
 _TYPE_NAME = re.compile(rb"(?i)(?:u?int|float|bytes?|utf|base|sha|[uif]|varchar|md)\d+\w*")
 _BETWEEN_STRINGS = re.compile(rb"[\s,;)\]}].*[\s(=\[{+,:].*|\s.*|[+.].*[+.]")
@@ -15,6 +15,8 @@ _SENTENCE = re.compile(rb"[A-Z\x80-\xff].* .*|.* .*[:.?!] ?|(?:an?|the) .*")
 _KEY_LIKE = re.compile(rb"[\w.+/~=:|%-]{8,}")
 _SYMBOL = re.compile(rb"[A-Za-z][!@#$%^&*]+(?:[A-Za-z]|(?<=[!#$%])\Z)")
 _ODD_SYMBOL = re.compile(rb"[!@#$%^&*]")
+_LABEL = re.compile(rb"(?i)(?:name|key) ?[:=] ?[\w/]*\Z")
+_JUMBLE = re.compile(rb"[a-z][A-Z]|[A-Za-z]{32}")
 _MORE_WORDS = re.compile(rb" [a-z]")
 _VARIABLE = re.compile(rb"(?i)[a-z_.-]*(?:password|secret|key|token|pwd)_?\d|[a-z]+\d*(?:_[a-z]+\d*)+")
 _NAME_OF_SECRET = re.compile(rb"[A-Z_]+|[A-Za-z]+(?:[_.:/-][A-Za-z]+)*[_.:/-](?i:password|key|token)|[a-z]*[A-Z]\w+")
@@ -66,9 +68,14 @@ def _is_code(candidate: Candidate) -> bool:
     if not head or (len(head[0]) > 11 and not is_wordy(head[0])):
         return False
     literal = has_digit(value) and candidate.is_literal()
+    repeats_name = head[0].lower() == candidate.name.whole.lower()
+    if (repeats_name or (candidate.is_statement() and value[-1:].isalpha())) and names_a_secret(head[0]):
+        return is_wordy(head[0])
     if rest := value[head.end() :]:
         return (
-            rest.startswith((b"(", b"[", b"<", b"!(", b"?.")) and not literal and not is_random(rest.strip(b"()[]<>"))
+            rest.startswith((b"(", b"[", b"<", b"!(", b"?.", b").", b");"))
+            and not literal
+            and not is_random(rest.strip(b"()[]<>"))
         )
     one_word = value.replace(b"_", b"").isalnum()
     return candidate.after[:1] in (b"(", b"[") or not (one_word or literal or value[-1:].isdigit())
@@ -125,6 +132,12 @@ def _is_password(candidate: Candidate) -> bool:
 def is_secret(candidate: Candidate) -> bool:
     name, value = candidate.name, candidate.value
     if len(value) < 4 or is_placeholder(value) or is_path(value) or _is_code(candidate):
+        return False
+    if candidate.joint.startswith(b"):"):  # The end of a function's parameters, or of a condition.
+        return False
+    if candidate.link.name == "pair" and candidate.joint[:1].isspace() and not _LABEL.search(name.before):
+        return False
+    if not (candidate.link.sure or name.chosen or name.is_setting() or has_digit(value)) and not _JUMBLE.search(value):
         return False
     if name.whole.lower() == b"key" and name.vague:  # Most often a key of a table, such as a UUID.
         announced = candidate.link.sure or name.before.lower().endswith((b"my ", b"our ", b"your ", b"this "))
