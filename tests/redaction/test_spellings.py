@@ -229,6 +229,9 @@ Strings for `password` or `salt`, and a library identified by 'name'.
 x = password⏎value = b64encode
 def connect(password: str, host="localhost"):
 def unlock(self, pwd):⏎    '''Unlocks.'''
+exports.LONG_PASSWORD = 0x00000001;
+password2: options.password2 ?? other,
+password = _auth$split2[1];
 secretName: tls-cert-2024
 PASSWORD_FILE=/run/secrets/db
 PWD=/home/me/app2

@@ -5,7 +5,9 @@ import re
 _PIECE = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _INNER_DIGITS = re.compile(rb"[A-Za-z]\d+(?=[A-Za-z])")
 _WORD = re.compile(rb"(?i)(?!.*[^aeiouy]{5})(?=.*[aeiouy]).{3,23}")
-_SPELLED_OUT = re.compile(rb".*(?:Key|Token|Secret|Password)|[a-z]*(?:secret|password|token)[a-z]*")
+_SPELLED_OUT = re.compile(
+    rb".*(?:Key|Token)|[\w.]*[a-z\d.](?:Secret|Password)[A-Z][a-z]+|.*(?:Secret|Password)|[a-z]*(?:secret|password|token)[a-z]*"
+)
 _HEX = re.compile(rb"(?=.*\d)[\da-fA-F-]{16,}")
 _KEY_CHARACTERS = re.compile(rb"[\w.+/~=:|%*!$-]+")
 _PLACEHOLDER = re.compile(

@@ -7,7 +7,9 @@ from spanloom.redaction.named.links import STARTS_LINE, Link
 from spanloom.redaction.named.names import Name
 from spanloom.redaction.values import has_digit, is_path, is_placeholder, is_random, is_wordy, names_a_secret
 
-_EXPRESSION = re.compile(rb"[!&*@$:(\[{+~-]*(?:new|await|[A-Za-z_]\w*(?:\$\d)?(?:(?:\??\.|->|::)[A-Za-z_#$]\w*)*)")
+_EXPRESSION = re.compile(
+    rb"[!&*@$:(\[{+~-]*(?:new|await|[A-Za-z_]\w*(?:\$(?:\d|[a-z]+\d?)(?=[.(\[]))?(?:(?:\??\.|->|::)[A-Za-z_#$]\w*)*)"
+)
 _ENDS_LINE = re.compile(rb"[ \t]*(?:[\r\n#]|\Z)")
 _TYPE_NAME = re.compile(rb"(?i)(?:u?int|float|bytes?|utf|base|sha|[uif]|varchar|md)\d+\w*")
 _BETWEEN_STRINGS = re.compile(rb"[\s,;)\]}].*[\s(=\[{+,:].*|\s.*|[+.].*[+.]")
@@ -17,6 +19,7 @@ _SYMBOL = re.compile(rb"[A-Za-z][!@#$%^&*]+(?:[A-Za-z]|(?<=[!#$%])\Z)")
 _ODD_SYMBOL = re.compile(rb"[!@#$%^&*]")
 _LABEL = re.compile(rb"(?i)(?:name|key) ?[:=] ?[\w/]*\Z")
 _JUMBLE = re.compile(rb"[a-z][A-Z]|[A-Za-z]{32}")
+_CONSTANT = re.compile(rb"\d{1,4}|0x[\da-fA-F]{1,8}")
 _MORE_WORDS = re.compile(rb" [a-z]")
 _VARIABLE = re.compile(rb"(?i)[a-z_.-]*(?:password|secret|key|token|pwd)_?\d|[a-z]+\d*(?:_[a-z]+\d*)+")
 _NAME_OF_SECRET = re.compile(rb"[A-Z_]+|[A-Za-z]+(?:[_.:/-][A-Za-z]+)*[_.:/-](?i:password|key|token)|[a-z]*[A-Z]\w+")
@@ -36,7 +39,7 @@ class Candidate(NamedTuple):
         """An assignment or comparison in code. In an INI file, `name = value` starts at the margin."""
         before = self.name.before
         spaced = b"=" in self.joint and self.joint.endswith(b" ")
-        in_object = self.name.whole.startswith((b"self.", b"this.", b"."))
+        in_object = self.name.whole.startswith((b"self.", b"this.", b"exports.", b"."))
         return in_object or (spaced and (before.endswith(b" ") or not STARTS_LINE.search(before)))
 
     def in_code(self) -> bool:
@@ -77,8 +80,9 @@ def _is_code(candidate: Candidate) -> bool:
             and not literal
             and not is_random(rest.strip(b"()[]<>"))
         )
+    numbered = value[-1:].isdigit() and not names_a_secret(value)
     one_word = value.replace(b"_", b"").isalnum()
-    return candidate.after[:1] in (b"(", b"[") or not (one_word or literal or value[-1:].isdigit())
+    return candidate.after[:1] in (b"(", b"[") or not (one_word or literal or numbered)
 
 
 def _is_key(candidate: Candidate) -> bool:
@@ -145,4 +149,6 @@ def is_secret(candidate: Candidate) -> bool:
     if name.vague:
         of_someone = name.word == b"password" and candidate.link.sure and candidate.is_literal()  # PASSWORD_ADMIN
         return is_random(value, 20) or (of_someone and len(value) >= 6 and candidate.is_mixed())
+    if _CONSTANT.fullmatch(value) and candidate.is_statement():
+        return False
     return is_random(value) or (_is_password(candidate) if name.chosen else _is_key(candidate))
