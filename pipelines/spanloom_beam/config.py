@@ -42,6 +42,10 @@ class Config(Options):
     compress: Compression | None = None
     shard_mb: float = Field(default=100, gt=0)
     overwrite: bool = False
+    refresh: bool = False
+    """Replace a finished run only if its inputs or options have changed. `overwrite` replaces it regardless."""
+    force: bool = False
+    """Let `overwrite` or `refresh` replace a finished run with a worse one."""
     gates: Gates = Field(default_factory=Gates)
     beam_options: list[str] = Field(default=[])
 
@@ -86,6 +90,8 @@ def load_config(path: str | None, flags: Json) -> Config:
     try:
         if "date" in flags:  # It stands for a window, so it overrides the file's.
             stored = {key: value for key, value in stored.items() if key not in ("since", "until")}
+        if "refresh" in flags:
+            stored.pop("overwrite", None)
         if isinstance(stored.get("beam_options"), list):  # Beam takes the last of a repeated option.
             flags = flags | {"beam_options": stored["beam_options"] + flags.get("beam_options", [])}
         if isinstance(stored.get("redact_patterns"), list):  # A flag must not switch the file's patterns off.

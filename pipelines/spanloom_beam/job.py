@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from loguru import logger
@@ -11,14 +12,16 @@ from loguru import logger
 from spanloom.jsonio import Json
 from spanloom_beam import convert  # noqa: F401 - Loaded once, before the workers fork.
 from spanloom_beam.config import Config
+from spanloom_beam.days import check_window
 from spanloom_beam.read.listing import match_inputs
 from spanloom_beam.read.ranges import FileRange, plan_reads
 from spanloom_beam.read.records import key_records
 from spanloom_beam.runners import open_pipeline
-from spanloom_beam.runners.local import LocalResources, local_resources, worker_count
+from spanloom_beam.runners.local import LocalResources, SharedPool, local_resources, worker_count
 from spanloom_beam.shuffle import shuffle_for
-from spanloom_beam.storage import Storage
+from spanloom_beam.storage import Storage, manifest
 from spanloom_beam.write.publish import Run
+from spanloom_beam.write.replacing import describe_inputs, what_changed
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -43,7 +46,8 @@ def run_job(
 ) -> Json | None:
     """Convert `config.inputs` into `config.out`, and return the manifest.
 
-    Dataflow's `--dry_run` and `--template_location` only build the job, and there is then none.
+    Dataflow's `--dry_run` and `--template_location` only build the job, and there is then none. With `refresh`, a
+    run that is up to date is left alone, and its manifest is returned.
 
     Args:
         graph: Builds the pipeline, for a job with steps of your own.
@@ -53,6 +57,33 @@ def run_job(
         UsageError: Nothing was done, because of the config or the state of the output folder.
         RunFailed: The job failed, and nothing was published.
     """
+    return unchanged_run(config) or run_anew(config, graph=graph, committing=committing)
+
+
+def unchanged_run(config: Config) -> Json | None:
+    """The manifest of the finished run, if `refresh` is to leave it alone. It reads no dump and runs no pipeline."""
+    if not config.refresh or config.overwrite or _launch(config) != "wait":
+        return None
+    run = Run(config)
+    if not (earlier := run.published()):
+        return None
+    if change := what_changed(earlier, _list_inputs(config)[1], config, run.out):
+        logger.info("refreshing", out=run.out, cause=change)
+        return None
+    if run.store.folders_in(run.out, manifest.WORK_PREFIX):
+        with run:  # Entering it clears what a killed run left, which may include replaced shards.
+            pass
+    return earlier
+
+
+def run_anew(
+    config: Config,
+    *,
+    graph: Callable[[beam.Pipeline, Run], None] = build,
+    committing: Callable[[], AbstractContextManager[object]] = nullcontext,
+    pool: SharedPool | None = None,
+) -> Json | None:
+    """The rest of `run_job`, once `unchanged_run` has found nothing to keep."""
     run = Run(config)
     launch = _launch(config)
     if launch == "dry_run":
@@ -60,10 +91,10 @@ def run_job(
             graph(pipeline, run)
         return None
     run.detached = launch == "template"
-    files, absent = match_inputs(config)
-    for path in absent:
-        logger.warning("no input for a neighbouring day, so traces that cross midnight may be partial", path=path)
-    with local_resources(config, files) as local, run:
+    files, run.inputs = _list_inputs(config)
+    if days := [day for day in run.inputs["absent_days"] if day < datetime.now(UTC).date().isoformat()]:
+        logger.warning("no input for a neighbouring day; --refresh redoes the run when there is", days=days)
+    with local_resources(config, files, pool) as local, run:
         size, workers = sum(part.size for part in files), worker_count(config, files)
         logger.info("started", files=len(files), bytes=size, runner=config.runner, workers=workers)
         if graph is build:
@@ -75,6 +106,14 @@ def run_job(
             return None
         with committing():
             return run.publish()
+
+
+def _list_inputs(config: Config) -> tuple[list[FileRange], Json]:
+    """The files to read, and what the manifest records of them."""
+    files, absent = match_inputs(config)
+    if config.date and config.since and config.until:
+        check_window(config.inputs, config.date, config.since, config.until, absent=absent)
+    return files, describe_inputs(config, [part.file for part in files], absent)
 
 
 def start_reading(local: LocalResources, files: list[FileRange], config: Config, scratch: str | None) -> None:

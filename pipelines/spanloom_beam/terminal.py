@@ -1,6 +1,8 @@
-"""Other people's text, made safe to print."""
+"""Printing: other people's text made safe, and messages that cannot fail a run."""
 
+import os
 import re
+import sys
 import unicodedata
 
 _UNUSUAL = re.compile(r"[^ -~]")
@@ -23,3 +25,20 @@ def plain(text: str, *, keep_newlines: bool = False) -> str:
         return character.encode("unicode_escape").decode()
 
     return text if text.isprintable() else _UNUSUAL.sub(visible, text)
+
+
+def tell(text: str, *, to_stderr: bool = False) -> None:
+    """Print a message about a run. If the stream is closed or full, the message is lost and the run goes on."""
+    stream = sys.stderr if to_stderr else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except OSError:
+        discard(stream.fileno())  # The text stays in the buffer, where it would fail every later flush.
+
+
+def discard(descriptor: int) -> None:
+    """Point a file descriptor, open or not, at the null device."""
+    if (null := os.open(os.devnull, os.O_RDWR)) != descriptor:
+        os.dup2(null, descriptor)
+        os.close(null)

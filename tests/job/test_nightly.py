@@ -78,7 +78,7 @@ def test_a_sample_is_the_same_each_time_and_nests(tmp_path):
     source = write(tmp_path / "a.jsonl", traces(300, turns=1))
 
     def sample(**wanted):
-        dumps.convert(source, tmp_path / "out", filter=wanted, overwrite=True)
+        dumps.convert(source, tmp_path / "out", filter=wanted, overwrite=True, force=True)
         return set(conversations(tmp_path / "out"))
 
     small = sample(sample=0.2)
@@ -118,12 +118,12 @@ def test_gates_on_content_loss_and_on_nothing_converted(tmp_path):
         ({"gates": {"max_content_loss": 0.2}}, ["max_content_loss"]),
         ({"filter": {"agents": ["nobody"]}}, ["min_traces"]),
     ):
-        assert gates(dumps.convert(source, tmp_path / "out", overwrite=True, **options)) == failed
+        assert gates(dumps.convert(source, tmp_path / "out", overwrite=True, force=True, **options)) == failed
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.toml")), ids=lambda path: path.name)
 def test_the_shipped_configs_load(path):
-    assert load_config(str(path), {}) != Config()
+    assert load_config(str(path), {"date": "2026-12-01"}) != Config(date="2026-12-01")
 
 
 def test_the_date_flag_overrides_the_files_window(tmp_path):

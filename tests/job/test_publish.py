@@ -46,9 +46,18 @@ def test_a_finished_run_is_replaced_only_on_request_and_leaves_nothing_stale(sou
     foreign = ["_notes.txt", "chat/part-00000.jsonl", "_spanloom-mine/keep"]
     for name in foreign:
         write(out / name, b"mine")
-    second = dumps.convert(write(tmp_path / "next.jsonl", trace("new")), out, overwrite=True)
+    second = dumps.convert(write(tmp_path / "next.jsonl", trace("new")), out, overwrite=True, force=True)
     assert files_in(out) == sorted(listed(second) + foreign)
     assert not (out / "rejected").exists()
+
+
+def test_shards_whose_manifest_was_removed_never_stay_beside_new_ones(source, tmp_path):
+    out = tmp_path / "out"
+    dumps.convert(source, out, to=["chat", "parquet", "atif-files"], compress="gzip")
+    (out / "manifest.json").unlink()
+    with pytest.raises(UsageError, match="whose manifest is gone"):
+        dumps.convert(source, out)
+    assert listed(dumps.convert(source, out, overwrite=True)) == files_in(out)
 
 
 def test_a_rerun_of_the_same_size_has_the_new_content(tmp_path):

@@ -47,7 +47,7 @@ def test_every_file_is_in_the_manifest(night):
 
 def test_overwriting_leaves_only_the_new_run(tmp_path, night_records):
     first = Output(tmp_path, night_records, to=EVERY_FORMAT)
-    second = Output(tmp_path, night_records[:1], to=EVERY_FORMAT, compress="gzip", overwrite=True)
+    second = Output(tmp_path, night_records[:1], to=EVERY_FORMAT, compress="gzip", overwrite=True, force=True)
     assert_listed(second)
     assert set(second.paths("atif-files/")) < set(first.paths("atif-files/"))
     assert [row["trace_id"] for row in second.rows("openai-sft-index")] == ["plain"]

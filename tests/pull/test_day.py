@@ -184,7 +184,7 @@ def test_one_config_file_serves_pull_and_convert(orq, pull, tmp_path, monkeypatc
 
 def test_the_shipped_config_pulls_into_the_folders_that_it_converts():
     path = str(Path(__file__).parents[2] / "configs/nightly.toml")
-    options, config = load_options(path, {}), load_config(path, {})
+    options, config = load_options(path, {}), load_config(path, {"date": "yesterday"})
     assert options.out in config.inputs
     assert config.date in options.days
 

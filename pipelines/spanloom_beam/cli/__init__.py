@@ -3,11 +3,12 @@
 import argparse
 import os
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from spanloom_beam.cli.commands import calibrate, convert, pull, report, schema, show, validate
 from spanloom_beam.errors import UsageError
-from spanloom_beam.terminal import plain
+from spanloom_beam.terminal import discard, plain, tell
 
 COMMANDS = {
     "pull": pull,
@@ -37,16 +38,21 @@ def main(argv: list[str] | None = None) -> int:
     try:
         return int(arguments.run(arguments))
     except UsageError as error:
-        print(f"spanloom: {plain(str(error))}", file=sys.stderr)
+        tell(f"spanloom: {plain(str(error))}", to_stderr=True)
         return 2
 
 
 def run() -> NoReturn:
     """Exit without the interpreter's teardown, which is slow after Beam and waits for the threads of a failed run."""
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        if getattr(sys, name) is None:  # It was closed, and the next file to be opened would take its descriptor.
+            discard(descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w"))
     try:
         code = main()
         sys.stdout.flush()
     except BrokenPipeError:
         code = 141
-    sys.stderr.flush()
+    with suppress(OSError):
+        sys.stderr.flush()
     os._exit(code)

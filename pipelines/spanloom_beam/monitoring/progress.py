@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from spanloom import jsonio
-from spanloom_beam.terminal import plain
+from spanloom_beam.terminal import plain, tell
 
 
 def _write(message: Any) -> None:
@@ -21,7 +21,7 @@ def _write(message: Any) -> None:
         text = jsonio.dumps(
             {name: plain(value) if isinstance(value, str) else value for name, value in event.items()}
         ).decode()
-    print(text, file=sys.stderr)
+    tell(text, to_stderr=True)
 
 
 def log_to_stderr() -> None:

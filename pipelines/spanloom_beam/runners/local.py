@@ -23,14 +23,40 @@ class LocalResources:
     bars: ProgressBars | None = None
 
 
+class SharedPool:
+    """One pool for several runs in turn. It is forked for the first of them, before that one imports Beam."""
+
+    def __init__(self) -> None:
+        self._pool: WorkerPool | None = None
+
+    @contextmanager
+    def lent(self, config: Config) -> Iterator[WorkerPool | None]:
+        if self._pool is None and (size := config.workers or _available_cores()) > 1:
+            self._pool = WorkerPool(size)
+        try:
+            yield self._pool
+        except BaseException:
+            if self._pool and not self._pool.is_ready():
+                self.close()
+            raise
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+        self._pool = None
+
+
 @contextmanager
-def local_resources(config: Config, files: list[FileRange]) -> Iterator[LocalResources]:
+def local_resources(
+    config: Config, files: list[FileRange], shared: SharedPool | None = None
+) -> Iterator[LocalResources]:
     """Enter it before Beam is imported, as the workers are forked here."""
     local = LocalResources()
     with ExitStack() as held:
         if config.runner == "direct":
+            pool = held.enter_context(shared.lent(config)) if shared else None
             if (workers := worker_count(config, files) or 1) > 1:
-                local.pool = held.enter_context(closing(WorkerPool(workers)))
+                local.pool = pool or held.enter_context(closing(WorkerPool(workers)))
             local.bars = held.enter_context(progress_bars(sum(part.size for part in files)))
         del files  # The list can be long, and this frame lives as long as the run.
         yield local

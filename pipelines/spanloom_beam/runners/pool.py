@@ -78,6 +78,11 @@ class WorkerPool:
             raise results
         return results
 
+    def is_ready(self) -> bool:
+        """Whether every worker is alive and idle, and no call is left over, so that another run can use the pool."""
+        is_idle = not self._started_early and self._idle.qsize() == len(self._processes)
+        return is_idle and all(process.is_alive() for process in self._processes)
+
     def close(self) -> None:
         for process in self._processes:
             process.kill()

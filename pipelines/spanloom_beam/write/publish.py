@@ -14,7 +14,6 @@ import secrets
 import tempfile
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
-from glob import glob
 from importlib.metadata import version
 from typing import Any
 
@@ -31,6 +30,7 @@ from spanloom_beam.days import dated
 from spanloom_beam.errors import RunFailed, UsageError
 from spanloom_beam.storage import Storage, manifest
 from spanloom_beam.write.gates import failed_gates
+from spanloom_beam.write.replacing import refuse_worse
 
 RESULT = "result.json"
 _JOURNAL = "journal.json"
@@ -41,7 +41,8 @@ class Run:
     """A context manager. Leaving it without `publish` leaves the folder as it was found.
 
     Raises:
-        UsageError: The folder holds a finished run and `overwrite` is off, or another run is writing to it.
+        UsageError: The folder holds a finished run and neither `overwrite` nor `refresh` is on,
+            or another run is writing to it.
     """
 
     def __init__(self, config: Config) -> None:
@@ -58,6 +59,8 @@ class Run:
         """A private local folder on the direct runner; None on the others, whose workers share no disk."""
         self.detached = False
         """Set it when this process will not see the job end. `WriteRows` then publishes, and the work folder stays."""
+        self.inputs: Json | None = None
+        """What the manifest records of the input files, so that `refresh` can tell whether they have changed."""
         self._held = ExitStack()
         self.store = Storage(config.beam_options)
 
@@ -68,19 +71,19 @@ class Run:
         with ExitStack() as held:
             if not storage.is_url(self.out):
                 self._lock(held)
-            self._earlier = self._read_manifest()
+            self._earlier = self.published()
             if not storage.is_url(self.out):
                 self._sweep()
-            if self._earlier and not self.config.overwrite:
-                raise UsageError(f"{self.out} holds a finished run; pass --overwrite to replace it")
+            if self._earlier and not (self.config.overwrite or self.config.refresh):
+                raise UsageError(f"{self.out} holds a finished run; pass --overwrite or --refresh to replace it")
             if not storage.is_url(self.out):
-                _warn_of_strays(self.out, self._earlier)
                 # A cluster's workers may run as another user.
                 os.mkdir(self.work, 0o700 if self.config.runner == "direct" else 0o777)
             held.push(self._clean_up)
             self.store.write(storage.join(self.work, _LEASE), b"")
             if storage.is_url(self.out):  # After the lease, so that of two runs that start together one sees the other.
                 self._sweep(but=self.work)
+            self._replaced = manifest.listed_files(self._earlier) if self._earlier else self._orphans()
             if self.config.runner == "direct":
                 self.scratch = self._local_scratch(held) if storage.is_url(self.out) else self.work
             self._held = held.pop_all()
@@ -88,6 +91,23 @@ class Run:
 
     def __exit__(self, *failure: Any) -> None:
         self._held.__exit__(*failure)
+
+    def published(self) -> Json | None:
+        """The manifest of the finished run that the folder holds now, if any."""
+        try:
+            return manifest.read_manifest(self.out, self.store)
+        except ValueError as error:
+            raise UsageError(f"{error}; choose another folder") from None
+
+    def _orphans(self) -> list[str]:
+        """The files of a run whose manifest someone removed. If they stayed, a glob would find each row twice."""
+        files = (file for folder in FOLDERS for file in self.store.walk(storage.join(self.out, folder)))
+        paths = [file.path[len(self.out) + 1 :] for file in files if manifest.MADE_NAME.search(file.path)]
+        if paths and not (self.config.overwrite or self.config.refresh):
+            raise UsageError(
+                f"{self.out} holds shards of a run whose manifest is gone; pass --overwrite to replace them"
+            )
+        return paths
 
     def _lock(self, held: ExitStack) -> None:
         """The lock is on the folder itself and ends with the process, so no crash can leave it behind."""
@@ -109,12 +129,6 @@ class Run:
             self.store.delete_folder(stale)
         return held.enter_context(tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True))
 
-    def _read_manifest(self) -> Json | None:
-        try:
-            return manifest.read_manifest(self.out, self.store)
-        except ValueError as error:
-            raise UsageError(f"{error}; choose another folder") from None
-
     def _clean_up(self, failure: type[BaseException] | None, *_: object) -> None:
         if self.detached and not failure:
             return
@@ -127,9 +141,9 @@ class Run:
         """Publish a detached run. The step that calls this may run twice.
 
         Raises:
-            RunFailed: A gate failed. With no command waiting, failing the job is the only way to say so.
+            RunFailed: It was refused, or a gate failed. With no command waiting, only failing the job can say so.
         """
-        document = self._read_manifest()
+        document = self.published()
         if not document or document == self._earlier or document["files"] != self._result()["files"]:
             document = self.publish()
         self._clear(self.work)
@@ -140,7 +154,11 @@ class Run:
         return dict(jsonio.decode(self.store.read(storage.join(self.work, RESULT))))
 
     def publish(self) -> Json:
-        """Commit what `WriteRows` wrote, and return the manifest."""
+        """Commit what `WriteRows` wrote, and return the manifest.
+
+        Raises:
+            RunFailed: The run is worse than the finished one that it would replace, and `force` is off.
+        """
         self._check_lease()
         result = self._result()
         document: Json = {
@@ -148,6 +166,7 @@ class Run:
             "spanloom_version": version("spanloom"),
             "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
             "options": self.config.recorded(),
+            **({"inputs": self.inputs} if self.inputs else {}),
             "counts": result["counts"],
             "rejected": {},
             "rows": {},
@@ -155,10 +174,12 @@ class Run:
         } | result
         document["losses"] = {name: {} for name in self.config.to} | result.get("losses", {})
         document["failed_gates"] = failed_gates(document, self.config.gates)
+        if self._earlier and not self.config.force:
+            refuse_worse(document, self._earlier, self.out)
         added = manifest.listed_files(document)
         staged = storage.join(self.work, manifest.NAME)
         self.store.write(staged, orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
-        self.store.write(storage.join(self.work, _JOURNAL), jsonio.dumps(added + manifest.listed_files(self._earlier)))
+        self.store.write(storage.join(self.work, _JOURNAL), jsonio.dumps(added + self._replaced))
         self.store.move(
             [storage.join(self.work, path) for path in added], [storage.join(self.out, path) for path in added]
         )
@@ -168,7 +189,7 @@ class Run:
 
     def _check_lease(self) -> None:
         """In an object store, a later run takes the folder over by deleting this run's lease file."""
-        if self.store.find(storage.join(self.work, _LEASE)) is None or self._read_manifest() != self._earlier:
+        if self.store.find(storage.join(self.work, _LEASE)) is None or self.published() != self._earlier:
             raise RunFailed(f"another run has taken over {self.out}")
 
     def _sweep(self, *, but: str = "") -> None:
@@ -198,11 +219,3 @@ class Run:
 def _remove_if_empty(folder: str) -> None:
     with suppress(OSError):
         os.rmdir(folder)
-
-
-def _warn_of_strays(out: str, earlier: Json | None) -> None:
-    """Shards whose manifest someone removed are never deleted, and a reader that globs would see their rows twice."""
-    listed = set(manifest.listed_files(earlier))
-    paths = (path for folder in FOLDERS for path in glob(f"{folder}/*", root_dir=out))
-    if strays := [path for path in paths if path not in listed and manifest.FILE_NAME.search(path)]:
-        logger.warning("the output folder holds shards that no manifest lists, and they will stay", files=len(strays))

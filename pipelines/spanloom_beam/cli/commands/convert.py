@@ -2,15 +2,10 @@
 
 import argparse
 import gc
-import signal
-import sys
-from contextlib import nullcontext
 from typing import Any
 
 from spanloom.outputs import FORMATS
-from spanloom_beam.errors import Interrupted, RunFailed
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _FILTERS = ("agents", "models", "statuses", "kinds", "trace_ids", "sample", "without_tags")
 
 
@@ -35,6 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--compress", metavar="gzip|zstd", help="compress the shards (default: no compression)")
     add("--shard-mb", type=float, metavar="MB", help="start a new shard when one reaches this size (default: 100)")
     add("--overwrite", action="store_true", default=None, help="replace a finished run in DIR")
+    add("--refresh", **_SWITCH, help="replace a finished run only if its inputs, options or spanloom's version changed")
+    add(
+        "--force",
+        **_SWITCH,
+        help="with --overwrite or --refresh: replace a finished run even if the new one fails a gate that it passed, "
+        "or has under half of its traces",
+    )
     add(
         "--attribute",
         dest="attributes",
@@ -97,7 +99,8 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--date",
         metavar="DAY",
-        help="keep traces that start on DAY (YYYY-MM-DD, today or yesterday, in UTC), and fill {date} in paths",
+        help="keep traces that start on DAY (YYYY-MM-DD, today, yesterday or today-3, in UTC), and fill {date} in "
+        "paths; convert also takes FIRST..LAST, and makes a run for each day",
     )
     add(
         "--agent", dest="agents", action="append", metavar="NAME", help="keep only this agent's traces; may be repeated"
@@ -146,7 +149,9 @@ def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
 
     flags = {name: value for name, value in vars(arguments).items() if value not in (None, [])}
     if folder := flags.get("rejected_in"):
-        store = Storage(load_config(arguments.config, {"beam_options": arguments.beam_options}).beam_options)
+        store = Storage(
+            load_config(arguments.config, {"beam_options": arguments.beam_options, "date": None}).beam_options
+        )
         flags["trace_ids"] = flags.get("trace_ids", []) + rejected_trace_ids(folder, store)
     flags["filter"] = {name: flags.pop(name) for name in _FILTERS if name in flags}
     if "with_tags" in flags:
@@ -156,42 +161,8 @@ def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if name not in ("run", "config", "rejected_in")}
 
 
-def _handle_signals(handler: Any) -> nullcontext[None]:
-    for number in _SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Under nohup it stays ignored.
-            signal.signal(number, handler)
-    return nullcontext()
-
-
-def _interrupt(number: int, _: object) -> None:
-    _handle_signals(signal.SIG_IGN)
-    raise Interrupted(f"stopped by {signal.Signals(number).name}")
-
-
 def run(arguments: argparse.Namespace) -> int:
     gc.set_threshold(200_000, 20, 100)  # Importing Beam alone would set off hundreds of collections.
-    from loguru import logger
+    from spanloom_beam.cli.converting import convert_all
 
-    from spanloom_beam.cli.summary import summary
-    from spanloom_beam.config import load_config
-    from spanloom_beam.job import run_job
-    from spanloom_beam.monitoring import progress
-
-    progress.log_to_stderr()
-    try:
-        _handle_signals(_interrupt)
-        config = load_config(arguments.config, flags_of(arguments))
-        manifest = run_job(config, committing=lambda: _handle_signals(signal.SIG_IGN))
-    except (Interrupted, RunFailed, OSError, MemoryError, RuntimeError) as error:
-        # Beam appends the name of the step to the message, and raises some errors again as RuntimeError.
-        cause = str(error).partition(" [while running")[0] or type(error).__name__
-        logger.error("failed, and nothing was published", cause=cause)
-        return 1
-    if manifest is None:
-        print("The Dataflow job was built, and was not run from here.")
-        return 0
-    logger.info("published", **manifest["counts"])
-    for gate in manifest["failed_gates"] if not sys.stderr.isatty() else ():
-        logger.error("gate failed", **gate)
-    print(summary(manifest, config))
-    return 3 if manifest["failed_gates"] else 0
+    return convert_all(arguments.config, lambda: flags_of(arguments))
