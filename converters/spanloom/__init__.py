@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from spanloom.losses import Loss, Losses, Severity
     from spanloom.options import Options
     from spanloom.signals import compute_signals, signal_evaluators
+    from spanloom.spans.scores import Score
 
 __all__ = [
     "AtifAgent",
@@ -107,6 +108,7 @@ __all__ = [
     "Response",
     "ResponseUsage",
     "ResponsesConversation",
+    "Score",
     "Severity",
     "StrategyToolCall",
     "TextPart",

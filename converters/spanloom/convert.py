@@ -4,7 +4,6 @@ import json
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import PurePath
 
 import msgspec
@@ -22,12 +21,15 @@ from spanloom.outputs import EXCLUDED, FORMATS, output
 from spanloom.outputs.base import Trace, Written
 from spanloom.rows.conversations import Conversation, conversations_of
 from spanloom.rows.documents import trajectory_of
+from spanloom.rows.nights import Elsewhere, in_window, spans_elsewhere
 from spanloom.rows.records import ParsedRecords, legible_id, parse_records, shared_trace_id
-from spanloom.rows.selection import in_window, select, wants_id
+from spanloom.rows.scores import set_scores
+from spanloom.rows.selection import Verdict, attribute_of, verdict_on, wants_id
 from spanloom.rows.sides import is_side_call
 from spanloom.signals import tags_of
 from spanloom.signals.thresholds import BUNDLED
 from spanloom.spans.reader import read_trace
+from spanloom.spans.scores import Score
 from spanloom.spans.values import as_time
 
 Record = bytes | str | Json
@@ -43,6 +45,10 @@ class ConvertedTrace:
     """By format."""
     rejection: Rejected | None = None
     records: ParsedRecords = field(default_factory=ParsedRecords)
+    verdict: Verdict | None = None
+    """What the filters said, if the trace came as far as them."""
+    elsewhere: Elsewhere | None = None
+    """Set if it was filtered because it belongs to another night."""
 
     def lines(self) -> dict[str, list[bytes]]:
         """The lines that the job writes, without newlines, by folder. A folder with none is left out."""
@@ -80,6 +86,7 @@ def convert_trace(
     *,
     trace_id: str | None = None,
     lost_span_ids: Iterable[str] = (),
+    scores: Iterable[Score] = (),
 ) -> ConvertedTrace:
     """Convert one trace as the job does, with its window, filters, tags, redaction and training gate.
 
@@ -90,6 +97,7 @@ def convert_trace(
             `options.source` names. They are not changed.
         trace_id: The default is the id that the records name.
         lost_span_ids: Spans of this trace that the caller could not read. The main row counts them as a loss.
+        scores: More scores for the trace, beside those that its records hold.
     """
     options, result = options or Options(), ConvertedTrace()
     try:
@@ -101,15 +109,24 @@ def convert_trace(
         trace_id = trace_id or shared_trace_id(parsed.values, options.source)
         if not wants_id(trace_id, options.filter):
             return result
+        trace = None
         if options.source == "spans":
             lost = {*lost_span_ids, *(legible_id(raw[position], "span_id") or "" for position, _ in parsed.faults)}
-            conversations = _from_spans(parsed, trace_id, lost, options)
+            trace = read_trace(parsed.values, trace_id=trace_id)
+            parsed.duplicates += len(parsed.values) - len(trace.spans)
+            result.elsewhere = spans_elsewhere(trace, options)
+            conversations = [] if result.elsewhere else _from_spans(trace, trace_id, lost, options)
         else:
             conversations = _from_documents(parsed.values, trace_id, options)
+            result.elsewhere = None if conversations else Elsewhere()
+        if not conversations:
+            return result
+        set_scores(conversations, trace, scores)
         if options.tags:  # Before redaction, which can make different calls look like one repeated call.
             for each in conversations:
                 each.row.tags = tags_of(each.trajectory, options.thresholds or BUNDLED)
-        if conversations and (kept := select(conversations, options.filter)):
+        result.verdict = verdict_on(conversations, options, trace)
+        if kept := result.verdict.kept:
             result.written, result.conversations = write_formats(conversations, kept, options), conversations
     except Rejected as fault:
         result.rejection = fault
@@ -160,18 +177,12 @@ def _from_documents(documents: list[Json], trace_id: str, options: Options) -> l
     return conversations if in_window(as_time(conversations[0].row.started_at, Losses()), options) else []
 
 
-def _from_spans(parsed: ParsedRecords, trace_id: str, lost: set[str], options: Options) -> list[Conversation]:
-    """The trace's conversations, or none if it is outside the window."""
-    trace = read_trace(parsed.values, trace_id=trace_id)
-    parsed.duplicates += len(parsed.values) - len(trace.spans)
-    if (options.since or options.until) and not in_window(_first_time(trace), options):
-        return []
+def _from_spans(trace: OtelTrace, trace_id: str, lost: set[str], options: Options) -> list[Conversation]:
     trajectory = otel_to_atif(trace)
     if lost:
         trajectory.losses.add(Loss.SPAN_UNREADABLE, len(lost - {span.span_id for span in trace.spans}))
     conversations = conversations_of(trajectory, trace_id)
-    if any(FORMATS[name].is_training_set for name in options.to):
-        conversations[0].is_side_call = is_side_call(trajectory, trace)
+    conversations[0].row.side_call |= is_side_call(trajectory, trace)
     if options.attributes:
         copied = {name: _attribute(trace, name) for name in options.attributes}
         for each in conversations:
@@ -179,11 +190,7 @@ def _from_spans(parsed: ParsedRecords, trace_id: str, lost: set[str], options: O
     return conversations
 
 
-def _first_time(trace: OtelTrace) -> datetime | None:
-    return trace.spans[0].start_time or min((span.end_time for span in trace.spans if span.end_time), default=None)
-
-
 def _attribute(trace: OtelTrace, name: str) -> str | None:
     """The value on the earliest span that has one, as text, so that the column has one type."""
-    values = (span.attribute(name) for span in trace.spans)
-    return next((jsonio.as_text(value) for value in values if value is not None), None)
+    value = attribute_of(trace, name)
+    return None if value is None else jsonio.as_text(value)

@@ -19,6 +19,7 @@ class Reason(StrEnum):
     RECORD_TOO_LARGE = "record_too_large"
     NESTING_TOO_DEEP = "nesting_too_deep"
     ID_TOO_LONG = "id_too_long"
+    INVALID_SCORE = "invalid_score"
 
     SUMMARIES_ONLY = "summaries_only"
     NO_MESSAGE_CONTENT = "no_message_content"

@@ -24,7 +24,8 @@ from spanloom_beam.storage.compression import compress
 
 COUNTS = (
     *("files_read", "files_skipped", "files_damaged", "spans_read", "spans_duplicate", "records_rejected"),
-    *("traces", "traces_converted", "traces_rejected", "traces_filtered"),
+    *("traces", "traces_converted", "traces_rejected", "traces_filtered", "traces_outside_window", "traces_late"),
+    *("scores_read", "scores_rejected", "scores_unmatched"),
 )
 """Every name under the manifest's `counts`."""
 _EXCERPT = 1 << 16
@@ -100,6 +101,18 @@ class BatchBuilder:
         for tag, verdict in (main.tags or {}).items():
             for each, word in _VERDICTS.items():
                 counts["tags", tag, word] += verdict is each
+
+    def count_selection(self, trace: ConvertedTrace) -> None:
+        """Count why a trace was left out, and which of the names that the options ask for it has."""
+        if elsewhere := trace.elsewhere:
+            self.counts.count("traces_late" if elsewhere.is_late else "traces_outside_window")
+            if elsewhere.is_late:
+                self.counts["late", str(elsewhere.day or "unknown")] += 1
+        elif verdict := trace.verdict:
+            if verdict.failed:
+                self.counts["filtered", verdict.failed] += 1
+            for name in verdict.found:
+                self.counts["names", name] += 1
 
     def _count_row(self, name: str, losses: Losses) -> None:
         self.counts["rows", name] += 1

@@ -35,6 +35,8 @@ class Config(Options):
     """The library's options, and those of the job: where to read and write, and how to run."""
 
     inputs: list[str] = Field(default=[])
+    scores: list[str] = Field(default=[])
+    """Files of scores, named as `inputs` are."""
     out: str = ""
     runner: Annotated[Literal["direct", "flink", "dataflow"], BeforeValidator(runner_name)] = "direct"
     workers: int | None = Field(default=None, ge=1)
@@ -49,6 +51,10 @@ class Config(Options):
     gates: Gates = Field(default_factory=Gates)
     beam_options: list[str] = Field(default=[])
 
+    def for_scores(self) -> "Config":
+        """A copy whose inputs are the files of scores, to list them as inputs are listed."""
+        return self.model_copy(update={"inputs": self.scores})
+
     def recorded(self) -> Json:
         """The options as the manifest holds them. Beam's are left out: they may hold credentials."""
         options = self.model_dump(mode="json", by_alias=True, exclude={"beam_options"})
@@ -56,7 +62,10 @@ class Config(Options):
         options["filter"]["trace_ids"].sort()
         if self.redact:
             options["redact_patterns"] = ["(withheld)"] * len(self.redact_patterns)  # One may spell out its secret.
-            for section, names in ((options, ["inputs"]), (options["filter"], ["agents", "models", "trace_ids"])):
+            for section, names in (
+                (options, ["inputs", "scores"]),
+                (options["filter"], ["agents", "models", "trace_ids", "where"]),
+            ):
                 section |= {name: self.redactor().value(section[name], Losses()) for name in names}
         return options
 
@@ -96,6 +105,9 @@ def load_config(path: str | None, flags: Json) -> Config:
             flags = flags | {"beam_options": stored["beam_options"] + flags.get("beam_options", [])}
         if isinstance(stored.get("redact_patterns"), list):  # A flag must not switch the file's patterns off.
             flags = flags | {"redact_patterns": stored["redact_patterns"] + flags.get("redact_patterns", [])}
+        if isinstance(section := stored.get("filter"), dict) and isinstance(section.get("where"), list):
+            given = flags.get("filter", {})  # Every expression is required, the file's too.
+            flags = flags | {"filter": given | {"where": section["where"] + given.get("where", [])}}
         return Config.model_validate(_overlay(stored, flags))
     except ValidationError as error:
         raise wrong_options(error, path) from None

@@ -25,6 +25,9 @@ def convert(traces: list[RawTrace], config: Config, *, each: _Visit | None = Non
 def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Visit | None) -> None:
     """A trace is counted as exactly one of converted, filtered and rejected."""
     counts = builder.counts
+    if not trace.fragments:
+        counts.count("scores_unmatched", len(trace.scores))
+        return
     try:
         is_wanted = wants_id(trace.trace_id, builder.config.filter)  # Asked first, to save reading the others.
         converted = _read_and_convert(trace, files, builder) if is_wanted else ConvertedTrace()
@@ -33,6 +36,7 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
     if converted is None:
         return
     counts.count("traces")
+    builder.count_selection(converted)
     if converted.rejection:
         builder.reject_trace(converted.rejection, trace.trace_id, trace.places())
     elif converted.conversations:
@@ -49,7 +53,7 @@ def _read_and_convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder) 
     records = _read(trace, files, builder)
     lost = (span_id for fragment in trace.fragments for span_id in fragment.lost)
     data = [record.data for record in records]
-    converted = convert_trace(data, builder.config, trace_id=trace.trace_id, lost_span_ids=lost)
+    converted = convert_trace(data, builder.config, trace_id=trace.trace_id, lost_span_ids=lost, scores=trace.scores)
     parsed = converted.records
     builder.counts.count("spans_duplicate", parsed.duplicates)
     for position, fault in parsed.faults:

@@ -113,7 +113,8 @@ def _list_inputs(config: Config) -> tuple[list[FileRange], Json]:
     files, absent = match_inputs(config)
     if config.date and config.since and config.until:
         check_window(config.inputs, config.date, config.since, config.until, absent=absent)
-    return files, describe_inputs(config, [part.file for part in files], absent)
+    scores = match_inputs(config.for_scores())[0] if config.scores else []
+    return files, describe_inputs(config, [part.file for part in files + scores], absent)
 
 
 def start_reading(local: LocalResources, files: list[FileRange], config: Config, scratch: str | None) -> None:

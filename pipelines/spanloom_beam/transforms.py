@@ -29,6 +29,7 @@ from spanloom_beam.read.ranges import FileRange, group_into_tasks, plan_reads
 from spanloom_beam.read.records import key_records
 from spanloom_beam.runners.direct import LocalHandle, local_handle
 from spanloom_beam.runners.pool import TaskQueue
+from spanloom_beam.scores.matching import BySession, ScoreFile, key_by_session, key_scores, match_sessions
 from spanloom_beam.shuffle import Keyed, Shuffle, fetch, shuffle_for
 from spanloom_beam.shuffle.oversized import TrimOversizedTraces
 from spanloom_beam.shuffle.traces import RawTrace, assemble_traces
@@ -38,6 +39,7 @@ from spanloom_beam.write.shards import Shard, ShardWriter
 
 _TASK_BYTES = 4 << 20
 _TASK_TRACES = 1000
+_PARCEL = beam.typehints.KV[str, bytes]
 _TraceWork = Callable[[list[RawTrace], Config], Iterable[Any]]
 
 
@@ -69,6 +71,39 @@ class ReadSpans(_Composite):
     def expand(self, start: beam.pvalue.PBegin) -> Read:
         config = _with_store_options(self._config, start.pipeline)
         store, started = Storage(config.beam_options), start | "Start" >> beam.Impulse()
+        read = self._read_inputs(started, config, store)
+        return self._with_scores(read, started, config) if config.scores else read
+
+    def _with_scores(self, read: Read, started: Any, config: Config) -> Read:
+        shuffle = self._shuffle
+        lines = (
+            started
+            | "ListScores" >> beam.FlatMap(_list_scores, config, os.getcwd())
+            | "SpreadScores" >> beam.Reshuffle()
+            | "KeyScores" >> _routed(key_scores, config, shuffle)
+        )
+        # Finding the traces' sessions costs a second conversion, so it is done only if some score names a session.
+        is_needed = lines.sessions | "AnySession" >> beam.combiners.Count.Globally()
+        members = (
+            read.parcels
+            | "IfSessions" >> beam.Filter(_if_needed, beam.pvalue.AsSingleton(is_needed))
+            | "GroupForSessions" >> GroupTraces(config)
+            | "FindSessions" >> MapTraces(partial(key_by_session, shuffle), config)
+        )
+        members.element_type = lines.sessions.element_type = _PARCEL
+        matched = (
+            (members, lines.sessions)
+            | "JoinSessions" >> beam.Flatten()
+            | "GroupSessions" >> beam.GroupByKey()
+            | "SessionValues" >> beam.Values()
+            | "MatchSessions" >> _routed(match_sessions, shuffle)
+        )
+        for each in (lines, matched):
+            each.parcels.element_type, each.notes.element_type = _PARCEL, Batch
+        parcels = (read.parcels, lines.parcels, matched.parcels) | "JoinScores" >> beam.Flatten()
+        return Read(parcels, (read.notes, lines.notes, matched.notes) | "JoinNotes" >> beam.Flatten())
+
+    def _read_inputs(self, started: Any, config: Config, store: Storage) -> Read:
         if self._shuffle.on_one_machine:
             plan = partial(plan_reads, store=store)
             return self._read(started | "List" >> beam.FlatMap(_list, config, os.getcwd(), plan), config)
@@ -177,7 +212,7 @@ def _from_each(batches: Any, label: str, step: Callable[[], beam.PTransform]) ->
 
 def _with_store_options(config: Config, pipeline: beam.Pipeline) -> Config:
     """Endpoints travel inside the steps, because not every kind of worker is given the pipeline's options."""
-    if config.beam_options or not any(map(storage.is_url, config.inputs)):
+    if config.beam_options or not any(map(storage.is_url, config.inputs + config.scores)):
         return config
     given = pipeline.options.get_all_options(drop_default=True)
     wanted = {name: value for name, value in given.items() if name.startswith(("s3_", "aws_", "no_auth")) and value}
@@ -194,6 +229,28 @@ def _list(
         )
         config = config.model_copy(update={"inputs": inputs, "out": out})
     return plan(match_inputs(config)[0])
+
+
+def _list_scores(start: bytes, config: Config, folder: str) -> list[ScoreFile]:
+    (parts,) = _list(start, config.for_scores(), folder, lambda found: iter([found]))
+    return [ScoreFile(part.file.path, rank) for rank, part in enumerate(parts)]
+
+
+def _routed(work: Callable[..., Iterator[Keyed | BySession | Batch]], *arguments: object) -> Any:
+    """A step that sends each kind of result of `work(element, *arguments)` to an output of its own."""
+
+    def route(element: Any) -> Any:
+        for output in work(element, *arguments):
+            if isinstance(output, Batch):
+                yield beam.pvalue.TaggedOutput("notes", output)
+            else:
+                yield beam.pvalue.TaggedOutput("sessions", output.element) if isinstance(output, BySession) else output
+
+    return beam.FlatMap(route).with_outputs("sessions", "notes", main="parcels")
+
+
+def _if_needed(_: Any, count: int) -> bool:
+    return count > 0
 
 
 def _assemble(group: tuple[str, Iterable[bytes]], most_bytes: float) -> Iterator[RawTrace]:
@@ -297,7 +354,9 @@ class _Convert(_MapTraces):
         self._refused = BatchBuilder(self._config)
 
     def process(self, trace: RawTrace) -> Iterator[Batch]:
-        if not (self._keep and trace.size <= self._config.limits.trace_mb * 1e6 and self._refuses(self._keep, trace)):
+        if not (
+            self._keep and 0 < trace.size <= self._config.limits.trace_mb * 1e6 and self._refuses(self._keep, trace)
+        ):
             yield from map(self._reported, super().process(trace))
 
     def _refuses(self, keep: Callable[[RawTrace], object], trace: RawTrace) -> bool:

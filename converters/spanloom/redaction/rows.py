@@ -39,6 +39,13 @@ def redact_conversation(conversation: Conversation, redactor: Redactor) -> None:
         if (value := getattr(row, name)) and not (name in ("id", "parent_id") and _is_invented(value)):
             setattr(row, name, redact(value, again))
     trajectory.losses.cover(again)
+    if row.scores:  # A label may be a reviewer's free text.
+        row.scores = {
+            redactor.text(name, trajectory.losses): redactor.text(value, trajectory.losses)
+            if type(value) is str
+            else value
+            for name, value in row.scores.items()
+        }
     if row.attributes:  # Their names are the user's own, and are the columns.
         redacted = redactor.value(row.attributes, trajectory.losses)
         row.attributes = dict(zip(row.attributes, redacted.values(), strict=True))

@@ -17,6 +17,7 @@ from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import BREAKS_TRANSCRIPT, Loss, Losses
 from spanloom.rows.models import ROW_KEY, Row, RowKind, Status, Usage
+from spanloom.spans.scores import as_score
 
 _CALL_ID, _SOURCE_CALL_ID = attrgetter("tool_call_id"), attrgetter("source_call_id")
 
@@ -27,8 +28,6 @@ class Conversation:
 
     row: Row
     trajectory: AtifTrajectory
-    is_side_call: bool = False
-    """Whether this main conversation is only a judge's or a tool's. Worked out for training sets alone."""
     chat: tuple[Json, Losses] | None = None
     """The chat row and its losses, once made. Several formats start from it."""
 
@@ -120,6 +119,8 @@ def _conversation(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent
         ended_at=iso(last_end or last_start),
         status=status,
         usage=_usage(trajectory, reasoning),
+        scores={},
+        side_call=not parent_id and (kind == "side" or earlier.get("side_call") is True),
         losses=[],
     )
     if earlier:
@@ -149,5 +150,7 @@ def _restore(row: Row, earlier: Json) -> None:
         for name in Usage.__struct_fields__:
             if type(usage.get(name)) in (int, float):
                 setattr(row.usage, name, usage[name])
+    if isinstance(scores := earlier.get("scores"), dict):
+        row.scores = {name: score for name, value in scores.items() if (score := as_score(value)) is not None}
     if isinstance(earlier.get("attributes"), dict):
         row.attributes = earlier["attributes"]

@@ -24,7 +24,10 @@ from spanloom.rows.options import Source
 from spanloom.spans.reader import REPAIRS
 from spanloom.spans.values import as_name
 
-_CARRIED = ("session_id", "model", "started_at", "ended_at", "status", "usage", "losses", "attributes")
+_CARRIED = (
+    *("session_id", "model", "started_at", "ended_at", "status", "usage", "losses"),
+    *("attributes", "scores", "side_call"),
+)
 _MAX_DEPTH = 32
 _REQUIRED = {"atif": "steps", "chat": "messages", "responses": "items"}
 

@@ -24,6 +24,10 @@ _Attributes = Annotated[
     dict[str, Any] | None,
     Meta(extra_json_schema={"type": "object", "additionalProperties": {"type": ["string", "null"]}}),
 ]
+_Scores = Annotated[
+    dict[str, Any] | None,
+    Meta(extra_json_schema={"type": "object", "additionalProperties": {"type": ["number", "boolean", "string"]}}),
+]
 
 
 class Usage(Struct, gc=False):
@@ -53,6 +57,10 @@ class Row(Struct, kw_only=True, omit_defaults=True, gc=False):
     ended_at: _Time
     status: Status
     usage: Usage
+    scores: _Scores = None
+    """The trace's. None only on a row that an early release wrote."""
+    side_call: bool = False
+    """Whether this main conversation is only a judge's or a tool's, and so is no training example."""
     attributes: _Attributes = None
     tags: dict[str, bool | None] | None = None
     losses: list[LossCount]

@@ -19,6 +19,7 @@ from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import MAX_DEPTH
 from spanloom.rows.days import parse_day
 from spanloom.rows.models import RowKind, Status
+from spanloom.rows.where import compile_where
 from spanloom.signals import TAG_NAMES, Thresholds
 
 Source = Literal["spans", "atif", "chat", "responses"]
@@ -43,6 +44,15 @@ def _tag(name: str) -> str:
     if name not in TAG_NAMES:
         raise ValueError(f"{name!r} is not one of {', '.join(TAG_NAMES)}")
     return name
+
+
+def _expression(text: str) -> str:
+    compile_where(text)
+    return text
+
+
+def _reads_tags(text: str) -> bool:
+    return any(name.startswith("tags.") for name in compile_where(text).names)
 
 
 def _thresholds(value: Any) -> Any:
@@ -73,6 +83,8 @@ class Filter(Section):
     """At least one of these fired."""
     without_tags: list[Tag] = []
     """None of these fired."""
+    where: list[Annotated[str, AfterValidator(_expression)]] = []
+    """Expressions that must all hold for the trace."""
     trace_ids: frozenset[str] = frozenset()
     sample: Fraction = 1.0
     """The share of traces to keep, chosen by a hash of the trace id and `seed`."""
@@ -132,7 +144,8 @@ class RowOptions(Section):
     @classmethod
     def _tags_if_needed(cls, given: bool, info: ValidationInfo) -> bool:
         wanted = info.data.get("filter")
-        return bool(given or info.data.get("thresholds") or (wanted and (wanted.tags or wanted.without_tags)))
+        filters_on_tags = wanted and (wanted.tags or wanted.without_tags or any(map(_reads_tags, wanted.where)))
+        return bool(given or info.data.get("thresholds") or filters_on_tags)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -19,7 +19,7 @@ class Unfit(ValueError):
 def check_fit(conversation: Conversation, messages: list[Json], losses: Losses) -> None:
     """Raises `Unfit` unless any training set can take the conversation, given its chat messages and losses."""
     status = conversation.row.status
-    if conversation.is_side_call or (conversation.trajectory.extra or {}).get(slots.KIND) == "side":
+    if conversation.row.side_call or (conversation.trajectory.extra or {}).get(slots.KIND) == "side":
         raise Unfit(
             ExclusionReason.SIDE_CALL, "It is a judge's, a tool's or another call beside the agent's conversation."
         )

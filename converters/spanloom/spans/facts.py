@@ -10,6 +10,7 @@ from spanloom.formats.otel import OtelSpan
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.spans.kinds import CALL, TOOL, UNKNOWN, WRAPPER, Kind
+from spanloom.spans.scores import Score, noted_scores
 from spanloom.spans.values import as_count, as_name, as_number, as_object, first_of, listed, parsed, unboxed
 from spanloom.spans.vocabulary import VOCABULARY, Vocabulary
 
@@ -40,6 +41,8 @@ class Facts:
     session: str | None = None
     error_type: str | None = None
     error_message: str | None = None
+    scores: list[Score] | None = None
+    judged_span: str | None = None
 
     model: str | None = None
     requested_model: str | None = None
@@ -100,6 +103,10 @@ def learn_facts(span: OtelSpan, kind: Kind, found: Json, vocabulary: Vocabulary)
     if "error_type" in found or "error_message" in found or "http_status" in found:
         facts.error_type = as_name(found.get("error_type") or found.get("http_status"))
         facts.error_message = as_name(found.get("error_message"))
+    if "scores" in found:
+        time = span.end_time or span.start_time
+        facts.scores = noted_scores(found["scores"], time.timestamp() if time else 0.0)
+        facts.judged_span = as_name(found.get("judged_span"))
     if "is_summary" in found:
         facts.is_summary = True
     if not _SLOTS.isdisjoint(found):

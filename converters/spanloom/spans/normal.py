@@ -60,6 +60,8 @@ STANDARD = {
     "cost": "gen_ai.usage.total_cost",
     "instructions": "gen_ai.system_instructions",
     "tools": "gen_ai.tool.definitions",
+    "scores": "spanloom.scores",  # See `spans.scores`.
+    "judged_span": "spanloom.judged_span",  # On a judge's span: the id of the span that it judged.
     "tool_name": "gen_ai.tool.name",
     "tool_call_id": "gen_ai.tool.call.id",
     "tool_arguments": "gen_ai.tool.call.arguments",
@@ -131,6 +133,7 @@ class Around:
     def __init__(self, spans: list[Recorded]) -> None:
         self.spans = spans
         """In time order."""
+        self._by_value: dict[str, dict[str | None, Recorded]] = {}
 
     @cached_property
     def _by_id(self) -> dict[str | None, Recorded]:
@@ -142,6 +145,15 @@ class Around:
         for span in self.spans:
             children.setdefault(span.parent_id, []).append(span)
         return children
+
+    def find(self, span_id: str | None) -> Recorded | None:
+        return self._by_id.get(span_id)
+
+    def first_with(self, mark: str, value: str | None) -> Recorded | None:
+        """The earliest span on which a mark has this value."""
+        if mark not in self._by_value:
+            self._by_value[mark] = {as_name(span.found.get(mark)): span for span in reversed(self.spans)}
+        return self._by_value[mark].get(value) if value else None
 
     def children(self, span_id: str | None) -> list[Recorded]:
         return self._by_parent.get(span_id, [])

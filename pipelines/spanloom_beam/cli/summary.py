@@ -4,7 +4,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Severity
 from spanloom_beam.config import Config
 from spanloom_beam.days import dated
-from spanloom_beam.storage.manifest import worst_losses
+from spanloom_beam.storage.manifest import trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
 
 
@@ -26,7 +26,13 @@ def summary(manifest: Json, config: Config) -> str:
     if "tags" in manifest:
         fired = {tag: verdicts["fired"] for tag, verdicts in manifest["tags"].items() if verdicts["fired"]}
         lines.append(("Tags fired", _listing(fired) or "none"))
-    outcomes = ", ".join(f"{counts[f'traces_{name}']:,} {name}" for name in ("converted", "rejected", "filtered"))
+    if counts["scores_read"]:
+        lines.append(("Scores", f"{counts['scores_read']:,} from files, {counts['scores_unmatched']:,} match no trace"))
+    if absent := [name for name, count in manifest["names"].items() if not count]:
+        lines.append(("No trace has", plain(", ".join(absent))))
+    if "late" in manifest:
+        lines.append(("Late scores", f"for traces of other days: {_listing(manifest['late'])}"))
+    outcomes = ", ".join(f"{count:,} {name}" for name, count in trace_outcomes(manifest).items())
     skipped = f"; {counts['files_skipped']:,} other file(s) skipped" if counts["files_skipped"] else ""
     lines.append(
         ("Traces", f"{outcomes}, from {counts['spans_read']:,} records in {counts['files_read']:,} file(s){skipped}")

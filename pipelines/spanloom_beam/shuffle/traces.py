@@ -16,6 +16,7 @@ from spanloom.formats.otel import OtelTrace
 from spanloom.jsonio import Json
 from spanloom.rows.records import parse_record
 from spanloom.spans.reader import read_trace
+from spanloom.spans.scores import Score
 from spanloom_beam.shuffle import Payload, encode, fetch, unpack
 from spanloom_beam.storage import File, Place, resolved
 from spanloom_beam.storage.compression import compress_quickly, decompress
@@ -36,6 +37,12 @@ class Fragment(msgspec.Struct, array_like=True):
     """The span ids of records that name this trace but could not be read."""
     absorbed: list[bytes] = []
     """ATIF files with this trace id that another document refers to and includes, so that they are not read twice."""
+    scores: list[Score] = []
+    """From `--scores` files. A fragment that has any has nothing else."""
+
+    @staticmethod
+    def of_scores(trace_id: str, scores: list[Score]) -> Fragment:
+        return Fragment(trace_id, (b"", 0, None), [], scores=scores)
 
     @property
     def file(self) -> File:
@@ -76,6 +83,8 @@ class RawTrace(msgspec.Struct):
     fragments: list[Fragment]
     size: int = 0
     """Bytes of JSON."""
+    scores: list[Score] = []
+    """From `--scores` files. If they name a trace that is not in the input, there are no `fragments`."""
 
     def places(self) -> list[Place]:
         """Where each fragment starts."""
@@ -160,6 +169,9 @@ def assemble_traces(values: Iterable[bytes], *, most_bytes: float) -> Iterator[R
     traces: dict[str, RawTrace] = {}
     for fragment in unpack(values, Fragment):
         trace = traces.get(fragment.trace_id) or traces.setdefault(fragment.trace_id, RawTrace(fragment.trace_id, []))
+        if fragment.scores:
+            trace.scores += fragment.scores
+            continue
         trace.size += fragment.size
         if trace.size > most_bytes:
             fragment = Fragment(fragment.trace_id, fragment.origin, fragment.places[:3])
@@ -176,3 +188,5 @@ def assemble_traces(values: Iterable[bytes], *, most_bytes: float) -> Iterator[R
             ]
         if trace.size and trace.fragments:
             yield trace
+        elif trace.scores:
+            yield RawTrace(trace_id, [], scores=trace.scores)

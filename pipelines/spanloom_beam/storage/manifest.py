@@ -51,6 +51,18 @@ def listed_files(manifest: Json | None, folder: str | None = None) -> list[str]:
     return [path for path in paths if folder is None or path.startswith(f"{folder}/")]
 
 
+def trace_outcomes(manifest: Json) -> dict[str, int]:
+    """What became of the traces. `traces_filtered` includes those of other nights, which are told apart here."""
+    counts = manifest["counts"]
+    elsewhere = counts.get("traces_outside_window", 0) + counts.get("traces_late", 0)
+    outcomes = {name: counts[f"traces_{name}"] for name in ("converted", "rejected")}
+    return (
+        outcomes
+        | {"filtered": counts["traces_filtered"] - elsewhere}
+        | ({"of other days": elsewhere} if elsewhere else {})
+    )
+
+
 def worst_losses(manifest: Json, formats: Iterable[str]) -> dict[str, int]:
     """Formats mostly repeat one another's losses, so each loss gets its highest count, not their sum."""
     worst: dict[str, int] = {}

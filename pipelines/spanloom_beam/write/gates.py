@@ -17,8 +17,10 @@ def failed_gates(manifest: Json, gates: Gates) -> list[dict[str, str]]:
             failed.append({"gate": gate, "detail": f"{found:,}{share} {what}"})
 
     check("max_damaged_files", counts["files_damaged"], "file(s) cut, changed or unreadable")
-    unreadable = counts["records_rejected"]
+    unreadable = counts["records_rejected"] - counts["scores_rejected"]
     check("max_unreadable_records", unreadable, "records unreadable", among=unreadable + counts["spans_read"])
+    bad_scores = counts["scores_rejected"]
+    check("max_unreadable_records", bad_scores, "scores unreadable", among=bad_scores + counts["scores_read"])
     rejected = counts["traces_rejected"] - reasons.get(Reason.NO_MODEL_CALL, 0)
     check(
         "max_rejected_traces",

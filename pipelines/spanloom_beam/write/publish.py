@@ -24,6 +24,7 @@ from spanloom import jsonio
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.outputs import FOLDERS
+from spanloom.rows.selection import names_asked_for
 from spanloom_beam import storage
 from spanloom_beam.config import Config
 from spanloom_beam.days import dated
@@ -173,6 +174,7 @@ class Run:
             "rows_with_content_loss": {},
         } | result
         document["losses"] = {name: {} for name in self.config.to} | result.get("losses", {})
+        document["names"] = dict.fromkeys(names_asked_for(self.config), 0) | result.get("names", {})
         document["failed_gates"] = failed_gates(document, self.config.gates)
         if self._earlier and not self.config.force:
             refuse_worse(document, self._earlier, self.out)

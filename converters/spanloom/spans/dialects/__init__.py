@@ -4,6 +4,7 @@ from spanloom.spans.dialects import (
     adk,
     anthropic,
     claude_code,
+    evaluations,
     genai,
     langfuse,
     langsmith,
@@ -14,6 +15,7 @@ from spanloom.spans.dialects import (
     openinference,
     openllmetry,
     orq,
+    orq_evaluations,
     plain,
     strands,
     vercel,
@@ -36,5 +38,7 @@ DIALECTS = (
     strands.DIALECT,
     anthropic.DIALECT,
     plain.DIALECT,
+    evaluations.DIALECT,
+    orq_evaluations.DIALECT,
 )
 """Where a span holds its messages twice, the attributes of the earlier dialect are read."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from spanloom.outputs import FORMATS
 
-_FILTERS = ("agents", "models", "statuses", "kinds", "trace_ids", "sample", "without_tags")
+_FILTERS = ("agents", "models", "statuses", "kinds", "trace_ids", "sample", "without_tags", "where")
 
 
 def _names(text: str) -> list[str]:
@@ -132,6 +132,19 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="ID",
         help="keep only the trace with this id; may be repeated",
+    )
+    add(
+        "--scores",
+        action="append",
+        metavar="FILE",
+        help="add the scores in this JSONL or CSV file, whose lines have trace_id or session_id, name and value; "
+        "may be repeated",
+    )
+    add(
+        "--where",
+        action="append",
+        metavar="EXPRESSION",
+        help="keep only traces for which this holds, such as 'scores.correctness >= 0.8'; may be repeated",
     )
     add("--rejected-in", metavar="DIR", help="keep only the traces that the run in DIR rejected, to try them again")
     add(
