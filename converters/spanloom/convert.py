@@ -182,7 +182,8 @@ def _from_spans(trace: OtelTrace, trace_id: str, lost: set[str], options: Option
     if lost:
         trajectory.losses.add(Loss.SPAN_UNREADABLE, len(lost - {span.span_id for span in trace.spans}))
     conversations = conversations_of(trajectory, trace_id)
-    conversations[0].row.side_call |= is_side_call(trajectory, trace)
+    main = conversations[0].row
+    main.side_call = main.side_call or is_side_call(trajectory, trace)
     if options.attributes:
         copied = {name: _attribute(trace, name) for name in options.attributes}
         for each in conversations:

@@ -59,8 +59,6 @@ def _schema(kind: inspect.Type, instead: Json) -> Json:
             return one_of(map(str, values))
         case inspect.EnumType(cls=members_of_enum):
             return one_of(each.value for each in members_of_enum)
-        case inspect.BoolType():
-            return {"type": "boolean"}
     return {"type": {inspect.StrType: "string", inspect.IntType: "integer", inspect.FloatType: "number"}[type(kind)]}
 
 

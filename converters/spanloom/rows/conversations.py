@@ -120,7 +120,7 @@ def _conversation(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent
         status=status,
         usage=_usage(trajectory, reasoning),
         scores={},
-        side_call=not parent_id and (kind == "side" or earlier.get("side_call") is True),
+        side_call=kind == "side" or earlier.get("side_call") is True,
         losses=[],
     )
     if earlier:

@@ -58,9 +58,9 @@ class Row(Struct, kw_only=True, omit_defaults=True, gc=False):
     status: Status
     usage: Usage
     scores: _Scores = None
-    """The trace's. None only on a row that an early release wrote."""
-    side_call: bool = False
-    """Whether this main conversation is only a judge's or a tool's, and so is no training example."""
+    """The trace's. This and `side_call` are None only on a row that version 0.1.0 wrote."""
+    side_call: Annotated[bool | None, Meta(extra_json_schema={"type": "boolean"})] = None
+    """Whether it is a judge's, a tool's or another side conversation, even if it is the trace's only one."""
     attributes: _Attributes = None
     tags: dict[str, bool | None] | None = None
     losses: list[LossCount]

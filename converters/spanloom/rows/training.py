@@ -1,6 +1,5 @@
 """The training gate: which conversations are fit to train on, in any format."""
 
-from spanloom.formats import slots
 from spanloom.formats.content import tool_call
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses, Severity
@@ -19,7 +18,7 @@ class Unfit(ValueError):
 def check_fit(conversation: Conversation, messages: list[Json], losses: Losses) -> None:
     """Raises `Unfit` unless any training set can take the conversation, given its chat messages and losses."""
     status = conversation.row.status
-    if conversation.row.side_call or (conversation.trajectory.extra or {}).get(slots.KIND) == "side":
+    if conversation.row.side_call:
         raise Unfit(
             ExclusionReason.SIDE_CALL, "It is a judge's, a tool's or another call beside the agent's conversation."
         )

@@ -145,10 +145,14 @@ def _lines_with(trace_id: str, folder: str, name: str) -> list[bytes]:
 
 
 def _agree(written: list[Row], now: list[Row]) -> bool:
-    """A run's filters may have left out some rows of a trace, and only a run has tags."""
+    """A run's filters may have left out some rows of a trace, and some fields depend on the run's options."""
     if not written:
         return not now
-    return all(any(replace(row, tags=None) == other for other in now) for row in written)
+    bare = [
+        [replace(row, tags=None, attributes=None, scores=None, side_call=None) for row in rows]
+        for rows in (written, now)
+    ]
+    return all(row in bare[1] for row in bare[0])
 
 
 def _inputs_of(found: Json, folder: str) -> tuple[list[FileRange], Config]:
