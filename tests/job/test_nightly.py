@@ -101,6 +101,8 @@ def test_a_row_has_the_contracts_fields_and_the_chosen_attributes(tmp_path):
         "started_at": "2026-12-01T12:00:02.000000Z",
         "ended_at": "2026-12-01T12:00:03.000000Z",
         "status": "ok",
+        "scores": {},
+        "side_call": False,
         "losses": [],
         "tools": [],
         "attributes": {"app.user": "7", "env": None},
