@@ -14,7 +14,7 @@ def test_the_manual_lists_every_loss_as_the_enum_has_it():
         for row in re.findall(r"^\| `(\w+)` \| (yes)? \| (.*) \|$", section, re.MULTILINE)
     ]
     assert listed == [(loss.severity, loss, "yes" * (loss in BREAKS_TRANSCRIPT), loss.meaning) for loss in Loss]
-    assert len(Loss) < 50
+    assert len(Loss) < 60  # Each has a Beam counter, and Cloud Monitoring takes 100 of those.
 
 
 def test_the_manual_explains_every_rejection():

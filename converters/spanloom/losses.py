@@ -46,6 +46,8 @@ class Loss(StrEnum):
     RESULT_ORPHANED = "result_orphaned", _CONTENT, "A tool result names no call in the conversation."
     CALL_UNANSWERED = "call_unanswered", _CONTENT, "A tool call has no result, though the conversation went on."
     CALL_FROM_TOOL_SPAN = "call_from_tool_span", _CONTENT, "No model call records a tool call; its tool span stands in."
+    TOOL_SPAN_UNMATCHED = "tool_span_unmatched", _CONTENT, "A tool ran, but no model call in the trace asks for it."
+    READING_UNCERTAIN = "reading_uncertain", _CONTENT, "Another conversation could have left the same spans."
     PART_DROPPED = "part_dropped", _CONTENT, "A part or item, such as a built-in tool call, has no slot in the target."
     RESULT_DROPPED = "result_dropped", _CONTENT, "A result that is linked to no call has no slot in the target."
     MEDIA_TO_MARKER = "media_to_marker", _CONTENT, "An image, audio clip or file became a text marker."
@@ -62,7 +64,6 @@ class Loss(StrEnum):
     VALUE_CONFLICT = "value_conflict", _METADATA, "A carried value differs from the trace's own, which was kept."
     TOOL_INVALID = "tool_invalid", _METADATA, "A tool definition could not be read, or has no slot in the target."
     TOOL_REDEFINED = "tool_redefined", _METADATA, "A tool's definition changed during the run; the first was kept."
-    TOOL_SPAN_UNMATCHED = "tool_span_unmatched", _METADATA, "A tool span answers no call that a model made."
     CALL_WITHOUT_CONTENT = "call_without_content", _METADATA, "A model call has no messages and is in no conversation."
     ROOT_MISSING = "root_missing", _METADATA, "The trace's root span is not in the input; other spans may be missing."
 
@@ -74,6 +75,7 @@ class Loss(StrEnum):
     CALL_ID_INVENTED = "call_id_invented", _REPAIR, "A tool call had no usable id and was given one."
     ARGUMENTS_NOT_OBJECT = "arguments_not_object", _REPAIR, "Arguments are not a JSON object; their text was kept."
     RESULT_AS_MESSAGE = "result_as_message", _REPAIR, "A result that is linked to no call became a user message."
+    RESULT_PAIRED = "result_paired", _REPAIR, "A result that names no call was given to an open call, by their order."
     RESULT_MOVED = "result_moved", _REPAIR, "A late tool result was moved up to follow its call."
     DEVELOPER_TO_SYSTEM = "developer_to_system", _REPAIR, "A developer message became a system message."
     MEDIA_TYPE_GUESSED = "media_type_guessed", _REPAIR, "An image's type is unknown; PNG was assumed."
@@ -99,6 +101,8 @@ BREAKS_TRANSCRIPT = frozenset({
     Loss.RESULT_ORPHANED,
     Loss.CALL_UNANSWERED,
     Loss.CALL_FROM_TOOL_SPAN,
+    Loss.TOOL_SPAN_UNMATCHED,
+    Loss.READING_UNCERTAIN,
     Loss.ANSWER_STOPPED,
 })  # fmt: skip
 """The losses that make a row's status `incomplete`."""

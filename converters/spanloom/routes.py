@@ -20,6 +20,7 @@ from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.base import Document
 from spanloom.formats.chat import ChatConversation
 from spanloom.formats.otel import OtelTrace
+from spanloom.formats.pairing import with_paired_results
 from spanloom.formats.responses import ResponsesConversation
 from spanloom.jsonio import Json
 from spanloom.losses import QUIET, Loss, warn
@@ -82,17 +83,17 @@ def _count_the_rest(trajectory: AtifTrajectory, converted: D) -> D:
 
 
 def trajectory_to_responses(trajectory: AtifTrajectory) -> ResponsesConversation:
-    return _count_the_rest(trajectory, atif_to_responses(trajectory))
+    return _count_the_rest(trajectory, atif_to_responses(with_paired_results(trajectory)))
 
 
 def trajectory_to_chat(trajectory: AtifTrajectory) -> ChatConversation:
-    chat = atif_to_chat(trajectory)
+    chat = atif_to_chat(with_paired_results(trajectory))
     count_call_losses(trajectory, chat.losses)
     return _count_the_rest(trajectory, chat)
 
 
 def trajectory_to_otel(trajectory: AtifTrajectory) -> OtelTrace:
-    return _logged(trajectory, atif_to_otel(trajectory))
+    return _logged(trajectory, atif_to_otel(with_paired_results(trajectory)))
 
 
 def conversation_to_chat(conversation: ResponsesConversation) -> ChatConversation:

@@ -3,6 +3,7 @@
 import pytest
 
 from spanloom.errors import Rejected
+from tests.cases.build import answer, asks, call, result, user
 from tests.cases.checking import all_lines, chat_rows, converted, differences, read_cases
 
 CASES = read_cases()
@@ -38,7 +39,7 @@ def test_the_otel_line_reads_back_as_the_same_chat_rows(name):
 
 
 def test_the_otel_line_counts_the_results_that_it_cannot_link():
-    records = CASES["empty_call_ids"][0]
+    records = [call("c1", 0, [user("q"), asks("k"), result("x", "7"), result("y", "0")], answer("a"))]
     written = converted(records, "otel").written["otel"]
     assert written.losses[0]["result_dropped"] == 2
     kept = [message for message in chat_rows(records)[0]["messages"] if message["content"] not in ("7", "0")]

@@ -53,7 +53,10 @@ class Recorder:
         self.authors += 1
         author = Author(self.rng, f"T{self.authors}", self.faults)
         prompt = author.text("rules") if system or self.rng.random() < 0.6 else ""
-        return Thread(author, parent, author.conversation(replies), prompt, depth)
+        messages = author.conversation(replies)
+        if "per_turn" in self.faults and messages[0] in messages[2:3]:  # Two such calls would be drafts of one turn.
+            messages[0] = replace(messages[0], text=f"{messages[0].text} please")
+        return Thread(author, parent, messages, prompt, depth)
 
     def record(self) -> Json:
         """Record the whole trace, and return what is expected of its main row."""
@@ -254,11 +257,18 @@ class Recorder:
             fields |= {"gen_ai.tool.call.result": result} | ({"gen_ai.tool.call.id": call.id} if with_ids else {})
             tool = self.open("tool", parent, fields)
             if nests and self.sometimes("calls_in_tools", 0.3):
-                self.aside("side", tool, self.rng.choice((1, 1, 4)), thread.depth + 1)
+                self.call_in_tool(tool, thread.depth + 1)
             elif nests and self.sometimes("subagents"):
                 self.delegate(tool, thread.depth + 1)
             self.close(tool)
         thread.told += results if last else []
+
+    def call_in_tool(self, tool: Span, depth: int) -> None:
+        """A model that goes on from a tool call of its own is an agent, though no agent span says so."""
+        thread = self.thread(tool, self.rng.choice((1, 1, 4)), depth)
+        turns = [said for said in thread.messages if said.role == "assistant"]
+        kind = "subagent" if any(said.calls for said in turns[:-1]) else None if turns[-1].calls else "side"
+        self.others.append({"kind": kind} | self.run(thread))
 
     def delegate(self, parent: Span, depth: int) -> None:
         agent = self.open("agent", parent, {"gen_ai.agent.name": self.rng.choice(("researcher", "writer"))})

@@ -25,7 +25,7 @@ JOINS = {
         [call("c1", 0, [system("s"), Q1], A1), call("c2", 2, [Q2], A2)],
         ["main ok s:s u:q1 a:a1 u:q2 a:a2"],
     ),
-    "another parent": ([FIRST, call("c2", 2, [Q2], A2, parent="p")], ["main ok u:q1 a:a1", "side ok u:q2 a:a2"]),
+    "another parent": ([FIRST, call("c2", 2, [Q2], A2, parent="p")], ["main ok u:q2 a:a2", "side ok u:q1 a:a1"]),
     "overlapping times": ([FIRST, call("c2", 0.5, [Q2], A2)], ["main ok u:q1 a:a1", "side ok u:q2 a:a2"]),
     "a call starts when its outermost copy does": (
         [FIRST, call("sdk", 0.5, [Q2], A2, until=4), call("c2", 2, [Q2], A2, parent="sdk")],
@@ -33,7 +33,7 @@ JOINS = {
     ),
     "another prompt": (
         [FIRST, call("c2", 2, [system("s"), Q2], A2)],
-        ["main ok u:q1 a:a1", "side ok s:s u:q2 a:a2"],
+        ["main ok s:s u:q2 a:a2", "side ok u:q1 a:a1"],
     ),
     "a thread that replays its history": (
         [FIRST, call("c2", 2, [Q1, A1, Q2], A2), call("c3", 4, [Q3], A3)],

@@ -22,7 +22,6 @@ from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.conversations import Conversation, Reconstruction, reconstruct
 from spanloom.reconstruct.messages_to_steps import ToolUse, observe
-from spanloom.reconstruct.scopes import Scope
 from spanloom.reconstruct.span_details import carried, carries
 from spanloom.reconstruct.tool_claims import claim_tool_spans
 from spanloom.reconstruct.transcripts import Transcript, write_steps
@@ -49,13 +48,9 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
     trace_id = trace.trace_id
     transcripts = {conversation: Transcript(conversation, trace_id) for conversation in found.conversations}
     main = transcripts[found.conversations[0]]
-    with_tools: dict[Scope, list[Transcript]] = {}
-    for conversation, transcript in transcripts.items():
+    for transcript in transcripts.values():
         write_steps(transcript, found.tree.by_id)
-        if conversation.scope.tools:
-            with_tools.setdefault(conversation.scope, []).append(transcript)
-    for scope, own in with_tools.items():
-        claim_tool_spans(own, scope.tools)
+    claim_tool_spans(list(transcripts.values()), found.tree.scopes)
     trajectories = {
         conversation: _trajectory(transcript, found.tree.spans[0][0], trace_id, is_main=transcript is main)
         for conversation, transcript in transcripts.items()
@@ -163,7 +158,8 @@ def _carried_totals(about: Facts, losses: Losses) -> AtifFinalMetrics | None:
 
 def _delegating_call(parent: Transcript, child: Conversation, by_caller: dict[Call, list[ToolUse]]) -> ToolUse | None:
     if child.tool_span:
-        return parent.by_tool_span.get(child.tool_span.span_id)
+        span = child.tool_span  # Of two nested spans for one tool, the outer may be the one that was matched.
+        return parent.by_tool_span.get(span.span_id) or parent.by_tool_span.get(span.parent_span_id or "")
     options = by_caller.get(child.caller, []) if child.caller else []
     if len(options) > 1:  # The one whose arguments hold the subagent's task.
         asked = [part for message in child.calls[0].history[-1:] for part in message.parts]

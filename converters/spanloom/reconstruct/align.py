@@ -6,10 +6,22 @@ After `Q1 → A1`, the call `Q1 A1 Q2 → A2` adds `Q2`. The `A1` in its history
 from collections import Counter
 from collections.abc import Hashable
 
-from spanloom.formats.otel import OtelMessage, OtelReasoningPart, OtelToolCallResponsePart, new_otel_message
+from spanloom.formats.otel import OtelToolCallResponsePart
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call
-from spanloom.reconstruct.pieces import ASSISTANT, COMPACTION, SAID_BY_MODEL, TOOL_CALL, TOOL_RESULT, Piece, keys
+from spanloom.reconstruct.pieces import (
+    ASSISTANT,
+    COMPACTION,
+    SAID_BY_MODEL,
+    TOOL_CALL,
+    TOOL_RESULT,
+    Piece,
+    is_positional,
+    keys,
+    with_id,
+)
+from spanloom.reconstruct.replies import complete_reply, take_reply
+from spanloom.reconstruct.tool_runs import ToolRuns
 
 
 class _Reply:
@@ -43,14 +55,9 @@ def _labels(piece: Piece) -> tuple[Hashable, ...]:
     """What identifies a piece, best first: a replayed call may have another id, or shortened arguments."""
     if piece.kind != TOOL_CALL:
         return (piece.key,)
-    by_id = ((piece.key, piece.call_id), (piece.text, piece.call_id)) if piece.call_id else ()
+    by_id: tuple[Hashable, ...] = ((piece.key, piece.call_id), (piece.text, piece.call_id)) if piece.call_id else ()
+    by_id = by_id[:1] if is_positional(piece.call_id, piece.text) else by_id
     return (*by_id, piece.key, piece.text)
-
-
-def _with_id(piece: Piece, call_id: str | None) -> Piece:
-    *leading, last = piece.message.parts
-    message = new_otel_message(role=piece.message.role, parts=[*leading, last.model_copy(update={"id": call_id})])
-    return piece._replace(call_id=call_id, message=message)
 
 
 def _replay_start(call: Call, before: Call) -> int:
@@ -83,29 +90,20 @@ def _replay_and_rest(call: Call, before: Call, start: int) -> tuple[list[Piece],
             if reply.pieces[place].call_id:
                 renamed[piece.call_id] = reply.pieces[place].call_id
             else:
-                reply.pieces[place] = _with_id(reply.pieces[place], piece.call_id)
+                reply.pieces[place] = with_id(reply.pieces[place], piece.call_id)
                 before.reply = [own.message for own in reply.pieces]
         may_be_replay = reply.left or not call.reply_found or before.reply_gap or reply.holds_text(piece)
         if place is not None or (in_run and piece.kind in SAID_BY_MODEL and may_be_replay):
             replay.append(piece)
         elif piece.kind == TOOL_RESULT:
             in_run = False
-            known = piece.call_id in reply.ids or piece.call_id is None or piece.call_id not in renamed
-            new_input.append(piece if known else _with_id(piece, renamed[piece.call_id]))
+            known = piece.call_id is None or piece.call_id not in renamed
+            new_input.append(piece if known else with_id(piece, renamed[piece.call_id]))
         else:
             in_run = False
             reply.left.clear()
             new_input.append(piece)
     return replay, new_input
-
-
-def _take_reply(call: Call, replay: list[Piece]) -> None:
-    """Give a call whose answer was cut or not recorded the one that a later history holds."""
-    thoughts = [part for message in call.reply for part in message.parts if type(part) is OtelReasoningPart]
-    call.reply, call.reply_gap = [piece.message for piece in replay], None
-    if thoughts and not any(type(part) is OtelReasoningPart for message in call.reply for part in message.parts):
-        call.reply.insert(0, new_otel_message(role=ASSISTANT, parts=list(thoughts)))
-    call.losses.add(Loss.CONTENT_RECOVERED)
 
 
 def _is_edited(one: Piece, other: Piece) -> bool:
@@ -133,7 +131,11 @@ def _inserted(call: Call, before: Call, start: int, seen: set[Hashable]) -> list
     ]
 
 
-def _new_pieces(call: Call, before: Call, seen: set[Hashable]) -> list[Piece]:
+def _new_pieces(call: Call, before: Call, seen: set[Hashable], runs: ToolRuns) -> list[Piece]:
+    if call.repeats_input:
+        call.resends_history = before.resends_history
+        return []
+    complete_reply(before, call, runs)
     start = _replay_start(call, before) if call.reply_found else min(call.at, len(call.pieces))
     call.resends_history = any(piece.kind == "user" for piece in call.pieces[:start]) and (
         start < len(call.pieces) or before.resends_history or not before.gave_no_answer
@@ -143,19 +145,21 @@ def _new_pieces(call: Call, before: Call, seen: set[Hashable]) -> list[Piece]:
         return call.pieces[start:]
     replay, new_input = _replay_and_rest(call, before, start)
     if replay and before.reply_gap and (new_input or not call.input_gap):
-        _take_reply(before, replay)
+        take_reply(before, replay)
     elif not call.reply_found and not call.input_gap:
         call.losses[Loss.HISTORY_REWRITTEN] = 1
+        if new_input and not replay and not (before.calls_tools or before.reply_gap or before.gave_no_answer):
+            call.losses[Loss.READING_UNCERTAIN] = 1  # In `Q1 → A1`, `Q1 Q2 → A2`, perhaps nobody saw `A1`.
     return (_inserted(call, before, start, seen) if start < len(call.pieces) else []) + new_input
 
 
-def align(thread: list[Call]) -> None:
+def align(thread: list[Call], runs: ToolRuns) -> None:
     """Set `new_input` on each call. In `thread`, failed attempts come just before the call that retried them."""
     seen: set[Hashable] = set()
     pending: list[Hashable] = []  # The input that failed attempts have added since the last answer.
     previous: Call | None = None
     for call in thread:
-        pieces = call.pieces if call is thread[0] or call.before is None else _new_pieces(call, call.before, seen)
+        pieces = call.pieces if call is thread[0] or call.before is None else _new_pieces(call, call.before, seen, runs)
         if previous and call.before and call.before is not previous:
             previous.retried = True
             repeated = 0
@@ -169,26 +173,3 @@ def align(thread: list[Call]) -> None:
         if pieces is not call.pieces:
             call.new_input = [piece.message for piece in pieces]
         previous = call
-
-
-def place_blank(thread: list[Call], blank: Call, at: int) -> bool:
-    """Insert a call that has no messages at `at`, and say whether it fits there.
-
-    It fits if it failed, if it is last, or if the next call's history has a reply that no recorded call gave.
-    """
-    following = thread[at] if at < len(thread) else None
-    if following:
-        new_input: list[OtelMessage] = following.new_input
-        start = next((at for at, message in enumerate(new_input) if message.role == ASSISTANT), len(new_input))
-        stop = next((at for at in range(start, len(new_input)) if new_input[at].role != ASSISTANT), len(new_input))
-        if blank.failed:
-            stop, blank.retried = start, True
-        elif start == stop:
-            return False
-        else:
-            blank.reply, blank.reply_gap = new_input[start:stop], None
-            blank.losses.add(Loss.CONTENT_RECOVERED)
-        blank.prompt, blank.input_gap = following.prompt, None
-        blank.new_input, following.new_input = new_input[:start], new_input[stop:]
-    thread.insert(at, blank)
-    return True

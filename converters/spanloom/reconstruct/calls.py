@@ -6,9 +6,20 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
 
-from spanloom.formats.otel import NEVER, OtelCompactionPart, OtelMessage, OtelPart, OtelSpan, OtelTextPart
+from spanloom.formats.otel import (
+    NEVER,
+    OtelBlobPart,
+    OtelCompactionPart,
+    OtelFilePart,
+    OtelMessage,
+    OtelPart,
+    OtelSpan,
+    OtelTextPart,
+    OtelToolCallPart,
+    OtelUriPart,
+)
 from spanloom.losses import Loss, Losses
-from spanloom.reconstruct.pieces import Piece, Splitter
+from spanloom.reconstruct.pieces import Piece, Splitter, renumber_results
 from spanloom.spans.facts import Facts
 
 Prompt = list[tuple[str, list[OtelPart]]]
@@ -22,7 +33,17 @@ class Call:
         *("span", "facts", "agent", "parent_id", "start", "end", "failed", "finish_reasons"),
         *("prompt", "history", "reply", "alternatives", "input_gap", "reply_gap", "input_losses", "losses"),
         *("splitter", "is_split", "pieces", "reply_pieces", "rank", "before", "at", "reply_found", "trimmed"),
-        *("new_input", "late_results", "retried", "resends_history"),
+        *(
+            "new_input",
+            "late_results",
+            "same_input",
+            "repeats_input",
+            "is_aside",
+            "lost_text",
+            "prompt_is_borrowed",
+            "retried",
+            "resends_history",
+        ),
     )
 
     def __init__(self, span: OtelSpan, facts: Facts, agent: OtelSpan | None, splitter: Splitter) -> None:
@@ -52,6 +73,17 @@ class Call:
         self.trimmed = 0
         """How many earlier pieces of the conversation were left out of its history."""
 
+        self.same_input: list[Call] | None = None
+        """If other successful calls were sent the same input: all of them, in order."""
+        self.repeats_input = False
+        """Whether it continues `before` though it records the same input, because its tracer leaves the rest out."""
+        self.is_aside = False
+        """Whether it is a discarded draft, or a comment on a conversation that had ended."""
+        self.lost_text = False
+        """Whether a later history shows that the start of its reply's text was not recorded."""
+        self.prompt_is_borrowed = False
+        """Whether its system prompt was not recorded whole, and was taken from a later call."""
+
         # Set when its thread is aligned.
         self.retried = False
         self.resends_history = False
@@ -71,6 +103,8 @@ class Call:
                 break
             prompt.append((role, parts))
             opening += 1
+        if opening and span.system_instructions and facts.ordinal is None:
+            prompt = _without_repeat(prompt)
         self.prompt = prompt
         self.history: list[OtelMessage] = messages[opening:] if messages else []
         """The input after the system prompt."""
@@ -114,11 +148,27 @@ class Call:
         if not self.is_split:
             self.pieces, self.reply_pieces = self.splitter.split(self.history), self.splitter.split(self.reply)
             self.is_split = True
+            if self.splitter.has_positional_ids and renumber_results(self.pieces):
+                self.losses[Loss.RESULT_PAIRED] = 1
 
     @property
     def is_blank(self) -> bool:
         """Nothing of what the model was asked or answered was recorded."""
         return not (self.history or self.reply or self.prompt)
+
+    @property
+    def has_sign_of_model(self) -> bool:
+        """Whether its span records anything that only a model's response gives."""
+        facts = self.facts
+        return bool(any(facts.tokens) or facts.cost or facts.response_id or self.finish_reasons)
+
+    @property
+    def calls_tools(self) -> bool:
+        for message in self.reply:
+            for part in message.parts:
+                if type(part) is OtelToolCallPart:
+                    return True
+        return False
 
     @property
     def gave_no_answer(self) -> bool:
@@ -133,6 +183,16 @@ class Call:
         return self.start, self.end, len(self.history), not self.failed, self.span.span_id
 
 
+Thread = list[Call]
+"""Calls that continue one another."""
+
+
+def _without_repeat(prompt: Prompt) -> Prompt:
+    """Drop the instructions, which come first, if the system messages after them say the same."""
+    instructions, *messages = ["".join(text.split()) for text in prompt_texts(prompt)]
+    return prompt[1:] if instructions in (*messages, "".join(messages)) else prompt
+
+
 def _take_gap(losses: Losses, cut: Loss, *, empty: bool) -> Loss | None:
     """Remove and return the loss that another span may repair: a cut, or content that is wholly absent."""
     if losses.pop(cut, None):
@@ -142,6 +202,25 @@ def _take_gap(losses: Losses, cut: Loss, *, empty: bool) -> Loss | None:
 
 def prompt_texts(prompt: Prompt) -> list[str]:
     return ["\n".join([str(getattr(part, "content", "")) for part in parts]) for _, parts in prompt]
+
+
+def texts_in(messages: list[OtelMessage]) -> list[str]:
+    return [
+        part.content for message in messages for part in message.parts if type(part) is OtelTextPart and part.content
+    ]
+
+
+def media_in(call: Call) -> tuple[str, ...]:
+    """The images and files in a history. The keys of pieces ignore them, because replays often leave them out."""
+    parts = (
+        part
+        for message in call.history
+        for part in message.parts
+        if isinstance(part, OtelUriPart | OtelBlobPart | OtelFilePart)
+    )
+    return tuple(
+        getattr(part, "uri", "") or getattr(part, "content", "") or getattr(part, "file_id", "") for part in parts
+    )
 
 
 def same_prompt(one: Call, other: Call) -> bool:

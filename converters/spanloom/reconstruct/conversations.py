@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from heapq import nlargest
 
 from spanloom.errors import Reason, Rejected
-from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallPart
+from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallResponsePart
 from spanloom.losses import Losses
-from spanloom.reconstruct.calls import Call
+from spanloom.reconstruct.blanks import find_non_calls
+from spanloom.reconstruct.calls import Call, Thread
+from spanloom.reconstruct.doubts import doubt_lost_opening
+from spanloom.reconstruct.main_thread import Answers, ends_in_chat, main_of, split_afterthought
 from spanloom.reconstruct.scopes import Scope, SpanTree, read_tree
-from spanloom.reconstruct.threads import Thread, threads_of
+from spanloom.reconstruct.threads import threads_of
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import Kind
 
@@ -70,23 +73,71 @@ def reconstruct(spans: list[OtelSpan]) -> Reconstruction:
     """Raises `Rejected` if the spans record no conversation."""
     losses = Losses()
     tree = read_tree(spans, losses)
-    by_scope = {
-        scope: [Conversation(thread, scope) for thread in threads_of(scope.calls, tree.copies, losses)]
-        for scope in tree.scopes
-        if scope.calls
-    }
+    by_scope: dict[Scope, list[Conversation]] = {}
+    tree.copies += (non_calls := find_non_calls(tree.scopes))
+    skipped = set(non_calls)
+    for scope in tree.scopes:
+        calls = [call for call in scope.calls if call not in skipped] if skipped else scope.calls
+        if calls and (threads := threads_of(calls, scope.tools, tree.copies, losses)):
+            longest = max(threads, key=len)
+            if ends_in_chat(longest) and (rest := split_afterthought(longest, _recorders(scope, tree))):
+                threads.append(rest)
+            by_scope[scope] = [Conversation(thread, scope) for thread in threads]
     conversations = [conversation for own in by_scope.values() for conversation in own]
     if not conversations:
         raise _refusal(tree)
     if len(conversations) > 1:
-        conversations = _arrange(tree.scopes, by_scope, conversations)
+        conversations = _arrange(tree, by_scope, conversations)
     conversations[0].kind = "main"
     return Reconstruction(conversations, tree, losses)
 
 
+def _root(tree: SpanTree) -> list[OtelSpan]:
+    """The span that encloses the whole trace, if there is one and it is not itself a model call."""
+    roots = [span for span, depth in tree.spans if not depth and not span.parent_span_id]
+    return roots if len(roots) == 1 and facts_of(roots[0]).kind not in (Kind.CALL, Kind.TOOL, Kind.JUDGE) else []
+
+
+def _recorders(scope: Scope, tree: SpanTree) -> list[OtelSpan]:
+    """The spans whose output is the answer of a scope's conversation."""
+    if scope.span is None:
+        return _root(tree) + tree.top_agents
+    return [scope.span] if scope.kind is Kind.AGENT else []
+
+
+def _leader(scope: Scope, conversations: list[Conversation], tree: SpanTree) -> Conversation | None:
+    """The main one of a scope's conversations."""
+    own = [conversation for conversation in conversations if conversation.caller is None]
+    if len(own) < 2:
+        return own[0] if own else None
+    threads = [conversation.calls for conversation in own]
+    recorders = [Answers(_root(tree))] if scope.span is None else []
+    main = main_of(threads, [*recorders, Answers(_recorders(scope, tree))])
+    doubt_lost_opening(main, threads)
+    return next(conversation for conversation in own if conversation.calls is main)
+
+
+def _is_agent_run(conversation: Conversation) -> bool:
+    """Whether a model works with tools of its own, and does not just summarise a text or fill in a form."""
+    last = conversation.calls[-1]
+    has_results = any(type(part) is OtelToolCallResponsePart for message in last.history for part in message.parts)
+    if has_results or any(call.calls_tools and not call.retried for call in conversation.calls[:-1]):
+        return True
+    return bool(conversation.scope.tools) if last.calls_tools else bool(last.facts.tools)
+
+
+def _answering_subagent(main: Conversation, conversations: list[Conversation], tree: SpanTree) -> Conversation | None:
+    """The subagent whose reply is the root's output, if the conversation that started it never went on."""
+    last = main.calls[-1]
+    later = [each for each in conversations if each.kind == "subagent" and last.start < each.calls[0].start < NEVER]
+    answers = Answers(_root(tree) if later and last.calls_tools else [])
+    return None if answers.match(last) else next((each for each in later if answers.match(each.calls[-1]) == 2), None)
+
+
 def _arrange(
-    scopes: list[Scope], by_scope: dict[Scope, list[Conversation]], conversations: list[Conversation]
+    tree: SpanTree, by_scope: dict[Scope, list[Conversation]], conversations: list[Conversation]
 ) -> list[Conversation]:
+    scopes = tree.scopes
     top = by_scope.get(scopes[0], [])
     _find_delegates(top)
     owners: dict[Scope | None, Conversation | None] = {None: None}  # The conversation that each scope works for.
@@ -95,28 +146,34 @@ def _arrange(
     by_agent = {call.agent.span_id: each for each in top for call in each.calls if call.agent}
     for scope in scopes:
         own = [conversation for conversation in by_scope.get(scope, ()) if conversation.caller is None]
-        leader = max(own, key=_prominence, default=None)
+        leader = _leader(scope, own, tree)
         owner = owners[scope.outer]
         if scope.outer is scopes[0] and scope.span:
             owner = by_agent.get(scope.span.parent_span_id or "", owner)
         tool_span = scope.span if scope.kind is Kind.TOOL else tool_spans[scope.outer]
         if scope.kind is Kind.JUDGE or scope.outer in judged:
             judged.add(scope)
+        is_agent = scope.kind is Kind.AGENT or (
+            scope.kind is Kind.TOOL and leader is not None and _is_agent_run(leader)
+        )
         for conversation in own:
             conversation.parent, conversation.tool_span = owner, tool_span
             if scope.kind is None and leader and conversation is not leader:
-                agent = conversation.calls[0].agent
+                agent = None if conversation.calls[-1].is_aside else conversation.calls[0].agent
                 if agent and all(call.agent is not agent for call in (leader.calls[0], leader.calls[-1])):
                     conversation.kind = "subagent"
-            elif scope.kind is Kind.AGENT and conversation is not leader:
+            elif is_agent and conversation is not leader:
                 conversation.parent, conversation.tool_span = leader, None
-            elif scope.kind is Kind.AGENT and scope not in judged:
+            elif is_agent and scope not in judged:
                 conversation.kind = "subagent"
-        leads = leader is not None and scope.kind in (None, Kind.AGENT)
+        leads = leader is not None and (is_agent or scope.kind is None)
         owners[scope], tool_spans[scope] = (leader, None) if leads else (owner, tool_span)
 
     unowned = [conversation for conversation in conversations if conversation.parent is None]
     main = owners[scopes[0]] or max(unowned, key=lambda each: (each.kind == "subagent", *_prominence(each)))
+    if subagent := _answering_subagent(main, conversations, tree):
+        main.kind = "subagent" if main.calls[0].agent else "side"
+        main, subagent.parent = subagent, None
     for conversation in sorted(conversations, key=lambda each: each.calls[0].order()):
         if conversation is not main:
             (conversation.parent or main).children.append(conversation)
@@ -140,7 +197,7 @@ def _find_delegates(conversations: list[Conversation]) -> None:
             if not 0 < at < len(delegator.calls):
                 continue
             caller, resumed = delegator.calls[at - 1], delegator.calls[at]
-            waits = any(type(part) is OtelToolCallPart for message in caller.reply for part in message.parts)
+            waits = caller.calls_tools
             encloses = caller.end <= first.start and last.end <= resumed.start and caller.start < first.start
             nearest = conversation.caller is None or caller.start > conversation.caller.start
             if waits and encloses and nearest and caller.agent is not first.agent and last.start < resumed.start:

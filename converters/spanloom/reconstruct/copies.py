@@ -3,14 +3,13 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
-from spanloom.formats.otel import NEVER, OtelBlobPart, OtelFilePart, OtelToolCallPart, OtelUriPart
+from spanloom.formats.otel import NEVER
 from spanloom.losses import Loss
-from spanloom.reconstruct.calls import Call, differ, same_prompt
+from spanloom.reconstruct.calls import Call, differ, media_in, same_prompt
 from spanloom.reconstruct.pieces import agrees, keys
 from spanloom.spans.facts import Facts, Tokens
-from spanloom.spans.kinds import CALL, GATEWAY, REQUESTS, WRAPPER, Kind
+from spanloom.spans.kinds import AGENT, CALL, GATEWAY, REQUESTS, WRAPPER, Kind
 
-_MEDIA = (OtelUriPart, OtelBlobPart, OtelFilePart)
 _ENDS = 32
 """A span is compared with at most this many of the first calls below it, and of the last, to keep the work linear."""
 
@@ -49,7 +48,7 @@ def _repeats(outer: Call, inner: Call) -> bool:
     return alike and _same_input(outer, inner)
 
 
-def _with_gaps_filled(own: Facts, copy: Facts, *, usage: bool) -> Facts:
+def with_gaps_filled(own: Facts, copy: Facts, *, usage: bool) -> Facts:
     facts = replace(
         own,
         model=own.model or copy.model,
@@ -72,7 +71,7 @@ def _complete(inner: Call, outer: Call, *, alone: bool) -> None:
     Args:
         alone: The copy stands for this call only, so its messages and usage are this call's.
     """
-    inner.facts = _with_gaps_filled(inner.facts, outer.facts, usage=alone)
+    inner.facts = with_gaps_filled(inner.facts, outer.facts, usage=alone)
     if not alone:
         return
     if inner.input_gap and outer.history and _same_input(inner, outer):
@@ -113,8 +112,7 @@ def _resolve(outer: Call, kind: Kind, below: list[Call]) -> bool:
         if asked and not any(asked.intersection(keys(outer.splitter.split(inner.history))) for inner in below):
             return False  # What is below is a guardrail or the like, and the call itself has no span.
         last = max(below, key=Call.order)
-        calls_tools = any(type(part) is OtelToolCallPart for message in last.reply for part in message.parts)
-        if calls_tools or len(outer.splitter.split(outer.history)) > len(
+        if last.calls_tools or len(outer.splitter.split(outer.history)) > len(
             outer.splitter.split(last.history + last.reply)
         ):
             last.losses[Loss.CONTENT_MISSING] = 1
@@ -146,6 +144,9 @@ def _may_stand_in(call: Call, kind: Kind, real: dict[Hashable, Call] | None) -> 
         return kind is GATEWAY and bool(call.history) and call.span.operation in REQUESTS
     if real is None:
         return True
+    facts = call.facts
+    if kind is AGENT and not (facts.agent or facts.model or facts.requested_model or call.has_sign_of_model):
+        return False  # Some tracers give this type to any step with "agent" in its name.
     call.split()
     same = real.get(call.reply_pieces[-1].key)
     return kind is not WRAPPER and (same is None or same.start > call.end or same.end < call.start)
@@ -192,29 +193,36 @@ def _replies(calls: list[Call]) -> dict[Hashable, Call]:
 
 
 def drop_sibling_copies(calls: list[Call]) -> tuple[list[Call], list[Call]]:
-    """The calls to keep, and those that repeat a call which an unrelated span recorded at the same time."""
+    """The calls to keep, and the copies: those that another span recorded at the same time or with the same id."""
     kept, copies = [], []
     latest: dict[Hashable, Call] = {}
+    by_response: dict[str | None, Call] = {}
     for call in calls:
         key = (*keys(call.pieces), None, *keys(call.reply_pieces), *(piece.call_id for piece in call.reply_pieces))
-        key += _media(call)
+        key += media_in(call)
         first = latest.get(key)
-        if first and call.reply and call.start is not NEVER and call.start < first.end and _may_be_one(first, call):
+        if not (
+            first and call.reply and call.start is not NEVER and call.start < first.end and _may_be_one(first, call)
+        ):
+            first = by_response.get(call.facts.response_id) if call.facts.response_id else None
+            first = first if first and _is_same_response(first, call) else None
+        if first:
             _complete(first, call, alone=True)
             first.split()
             copies.append(call)
         else:
             kept.append(call)
-            latest[key] = call
+            latest[key] = by_response[call.facts.response_id] = call
     return kept, copies
 
 
-def _media(call: Call) -> tuple[str, ...]:
-    """The images and files in a history. The keys of pieces ignore them, because replays often leave them out."""
-    parts = (part for message in call.history for part in message.parts if isinstance(part, _MEDIA))
-    return tuple(
-        getattr(part, "uri", "") or getattr(part, "content", "") or getattr(part, "file_id", "") for part in parts
-    )
+def _is_same_response(first: Call, second: Call) -> bool:
+    """Whether two spans with one response id agree. Some servers give every response the same id."""
+    if first.failed != second.failed or differ(first.facts.tokens.completion, second.facts.tokens.completion):
+        return False
+    if first.reply and second.reply and keys(first.reply_pieces) != keys(second.reply_pieces):
+        return False
+    return same_prompt(first, second) and _same_input(first, second) and media_in(first) == media_in(second)
 
 
 def _may_be_one(first: Call, second: Call) -> bool:

@@ -15,7 +15,7 @@ from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.conversations import reconstruct
 from spanloom.reconstruct.scopes import read_tree
-from spanloom.reconstruct.tool_spans import tool_name
+from spanloom.reconstruct.tool_runs import tool_name
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import Kind
 

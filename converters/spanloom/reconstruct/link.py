@@ -132,9 +132,11 @@ class Linker:
             return None
         best = max(options.values(), key=lambda option: (option[0], option[1].before not in self.continued))[1]
         # A call that continues the best one is better still, even if a trimmed or edited history lowers its score.
-        for link in sorted((link for _, link in options.values()), key=attrgetter("at")):
+        # So is one whose last input and reply are both there, if the best one's reply is not.
+        for score, link in sorted(options.values(), key=lambda option: option[1].at):
             if link.at > best.at and (link.reply_found or has_model_turn(call, link)):
-                best = link if best.before in islice(self._ancestors(link.before), _REACH) else best
+                is_surer = link.reply_found and score.run > 1 and not best.reply_found
+                best = link if is_surer or best.before in islice(self._ancestors(link.before), _REACH) else best
         return best
 
     def _ancestors(self, call: Call) -> Iterator[Call]:
@@ -211,7 +213,8 @@ class Linker:
                 return True
             near = other.parent_id == call.parent_id
             if piece.call_id and piece.call_id in self.scorer.reply_places(other):
-                return len(piece.call_id) > 8 or not at or near
+                is_unique = len(self.index["call", piece.call_id]) == 1 and call.follows(other)
+                return len(piece.call_id) > 8 or not at or near or is_unique
             led_alike = not at or bool(other.pieces and _is_shortened(call.pieces[at - 1], other.pieces[-1]))
             return call.follows(other) and (near or led_alike or bool(other.input_gap and same_prompt(call, other)))
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from itertools import pairwise
 
 from spanloom.losses import Loss
-from spanloom.reconstruct.calls import Call, same_prompt
+from spanloom.reconstruct.calls import Call, prompt_texts, same_prompt
 from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, Piece, agrees, begins, is_silent, keys
 
 # These two bounds keep the work linear.
@@ -71,7 +71,7 @@ def _joined(visible: list[Piece], earlier: list[Piece], *, anchored: bool) -> li
 
 def _restore(call: Call, pieces: list[Piece], source: Call) -> None:
     if source.prompt and same_prompt(call, source):
-        call.prompt = source.prompt
+        call.prompt, call.prompt_is_borrowed = source.prompt, prompt_texts(call.prompt) != prompt_texts(source.prompt)
     call.pieces, call.history, call.input_gap = pieces, [piece.message for piece in pieces], None
     call.new_input = call.history
     call.losses.add(Loss.CONTENT_RECOVERED)

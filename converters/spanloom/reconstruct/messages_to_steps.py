@@ -1,4 +1,4 @@
-"""OTel messages to ATIF steps. Results are linked to calls by id, never by position."""
+"""OTel messages to ATIF steps. A result is linked to its call by id, or else by order."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -30,9 +30,11 @@ from spanloom.formats.otel import (
     OtelToolCallResponsePart,
     OtelUriPart,
 )
+from spanloom.formats.pairing import pair_by_order
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
+from spanloom.reconstruct.pieces import is_positional
 from spanloom.spans.parts import result_parts
 from spanloom.spans.places import MASKS
 
@@ -48,6 +50,7 @@ class ToolUse:
     step: AtifStep
     recorded_id: str | None
     result: AtifObservationResult | None = None
+    has_span: bool = False
 
 
 def observe(step: AtifStep, result: AtifObservationResult) -> AtifObservationResult:
@@ -90,7 +93,18 @@ def result_content(value: Any, losses: Losses) -> AtifContent:
 class StepWriter:
     """Appends one conversation's messages to a list of steps."""
 
-    __slots__ = ("_agent_step", "_open", "losses", "seed", "steps", "tool_uses")
+    __slots__ = (
+        "_agent_step",
+        "_ids_are_positions",
+        "_open",
+        "_role",
+        "_turn",
+        "_waiting",
+        "losses",
+        "seed",
+        "steps",
+        "tool_uses",
+    )
 
     def __init__(self, seed: str, losses: Losses) -> None:
         self.seed, self.losses = seed, losses
@@ -98,6 +112,10 @@ class StepWriter:
         self.tool_uses: list[ToolUse] = []
         self._open: dict[str | None, list[ToolUse]] = {}  # By recorded id: the calls of the last step that used it.
         self._agent_step: AtifStep | None = None
+        self._turn: list[ToolUse] = []  # The calls of that step.
+        self._waiting: list[OtelToolCallResponsePart] = []  # Results after it that no id links to a call.
+        self._ids_are_positions = False
+        self._role = ""  # That of the last message with input.
 
     def write(self, messages: list[OtelMessage], *, one_turn: bool = False, answerable: bool = True) -> None:
         """`one_turn`: assistant messages in a row are items of one reply, even if each of them is text."""
@@ -109,12 +127,16 @@ class StepWriter:
                 turn = None
             if role == "assistant":
                 turn = parts if turn is None else turn + parts
-            elif len(parts) == 1 and type(part := parts[0]) is OtelToolCallResponsePart:
+                continue
+            self._role = role
+            if len(parts) == 1 and type(part := parts[0]) is OtelToolCallResponsePart:
                 self.answer(part)
             else:
                 self.input_step(role, parts)
         if turn is not None:
             self.agent_step(turn, answerable)
+        if self._waiting:
+            self._pair_waiting()
 
     def input_step(self, role: str, parts: list[OtelPart]) -> None:
         extra: Json | None = {slots.ORIGINAL_ROLE: role} if role == "developer" else None
@@ -128,6 +150,8 @@ class StepWriter:
             content, others = self._content(said)
             if others:
                 extra = (extra or {}) | {slots.NON_TEXT_PARTS: others}
+        if self._waiting:
+            self._pair_waiting()
         if role not in _SOURCES:
             self.losses.add(Loss.MESSAGE_INVALID)
             return
@@ -140,6 +164,7 @@ class StepWriter:
         if type(part) is OtelToolCallResponsePart:
             self.answer(part)
         elif type(part) is OtelCompactionPart:
+            self._pair_waiting()
             extra: Json = {slots.CONTEXT_MANAGEMENT: {"type": "compaction", "boundary": "replace"}}
             summary = part.content if isinstance(part.content, str) else ""
             extra[slots.COMPACTION] = [_as_json(part)]
@@ -155,6 +180,8 @@ class StepWriter:
 
     def agent_step(self, parts: list[OtelPart], answerable: bool = True) -> None:
         """One step; or more, where a result or compaction among the parts closes the turn."""
+        if self._waiting:
+            self._pair_waiting()
         said: list[OtelPart] = []
         thoughts, calls = [], []
         for part in parts:
@@ -195,6 +222,7 @@ class StepWriter:
             extra=extra or None,
         )
         self.steps.append(step)
+        self._turn, self._ids_are_positions = [], False
         if calls:
             step.tool_calls = self._issue(calls, step, answerable)
 
@@ -229,6 +257,9 @@ class StepWriter:
             if answerable:
                 self.tool_uses.append(use := ToolUse(call, step, recorded))
                 by_id.setdefault(recorded, []).append(use)
+                self._turn.append(use)
+                if is_positional(call_id, part.name):
+                    self._ids_are_positions = True
         self._open |= by_id
         return calls
 
@@ -238,18 +269,45 @@ class StepWriter:
         named = [each for each in self._open.get(None, [])[:64] if each.call.function_name == name and not each.result]
         return named[0] if len(named) == 1 else None
 
+    def _call_of(self, part: OtelToolCallResponsePart) -> ToolUse | None:
+        if not part.id:
+            return self._only_call_named(part)
+        calls = self._open.get(part.id)
+        while calls and len(calls) > 1 and calls[0].result:  # Calls that share an id are answered in turn.
+            del calls[0]
+        return calls[0] if calls else None
+
     def answer(self, part: OtelToolCallResponsePart, *, late: bool = False) -> None:
         """Attach a result to its call. A `late` one, found in an edited history, is used only if the call has none."""
-        call_id, content = part.id, part.response
-        if call_id and call_id in self._open:
-            calls = self._open[call_id]
-            while len(calls) > 1 and calls[0].result:  # Calls that share an id are answered in turn.
-                del calls[0]
-            use: ToolUse | None = calls[0]
+        use = self._call_of(part)
+        if late:
+            if use and not use.result:
+                self._attach(part, use)
+        elif (use is None or self._ids_are_positions) and self._turn and self.steps[-1] is self._agent_step:
+            self._waiting.append(part)
         else:
-            use = None if call_id else self._only_call_named(part)
-        if late and (use is None or use.result):
-            return
+            self._attach(part, use)
+
+    def _pair_waiting(self) -> None:
+        """Give the waiting results to the last turn's open calls in order, if their numbers agree."""
+        parts, self._waiting = self._waiting, []
+        uses, names = [use for use in self._turn if not use.result], [getattr(part, "name", None) for part in parts]
+        if not any(part.id or part.response not in ("", None) for part in parts) and not any(names):
+            return  # They only mark the place of results that the tracer could not write. Tool spans may have those.
+        tools = [use.call.function_name for use in uses]
+        has_same_ids = {part.id for part in parts} == {use.recorded_id for use in uses} and parts[0].id
+        order = None if has_same_ids else pair_by_order(tools, names)
+        for at, part in enumerate(parts):
+            self._attach(part, uses[order[at]] if order else self._call_of(part))
+        if order:
+            self.losses.add(Loss.RESULT_PAIRED, len(parts))
+            # `tool` messages may come in any order. If their ids were wiped, calls to one tool cannot be told apart.
+            were_wiped = parts[0].id == "" and not uses[0].recorded_id and self._role == "tool"
+            if were_wiped and not any(names) and len(set(tools)) < len(tools):
+                self.losses[Loss.READING_UNCERTAIN] = 1
+
+    def _attach(self, part: OtelToolCallResponsePart, use: ToolUse | None) -> None:
+        call_id, content = part.id, part.response
         if type(content) is not str:
             content = result_content(content, self.losses)
         if content in MASKS:

@@ -7,6 +7,7 @@ calls gives the same three pieces as three separate messages do.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from spanloom import jsonio
@@ -93,12 +94,16 @@ class Splitter:
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[OtelMessage, list[Piece]]] = {}
+        self.has_positional_ids = False
 
     def split(self, messages: Iterable[OtelMessage]) -> list[Piece]:
         pieces: list[Piece] = []
         for message in messages:
             if id(message) not in self._known:
-                self._known[id(message)] = message, _split(message)
+                own = _split(message)
+                self._known[id(message)] = message, own
+                if own[-1].kind == TOOL_CALL and is_positional(own[-1].call_id, own[-1].text):
+                    self.has_positional_ids = True
             own = self._known[id(message)][1]
             if pieces and is_silent(pieces[-1]) and own[0].kind in SAID_BY_MODEL:
                 # Reasoning in a message of its own is often left out of a replay, so it must not count as a piece.
@@ -106,6 +111,35 @@ class Splitter:
                 own = [own[0]._replace(message=led), *own[1:]]
             pieces += own
         return pieces
+
+
+def is_positional(call_id: str | None, name: str) -> bool:
+    """Whether an id is a tool's name and a number. Where a provider has no ids, tracers make up such ones.
+
+    The number is the part's position in its message, so a call and its result may well get different ones.
+    """
+    return call_id is not None and call_id.startswith(name) and call_id[len(name) + 1 :].isdigit()
+
+
+def with_id(piece: Piece, call_id: str | None) -> Piece:
+    *leading, last = piece.message.parts
+    message = new_otel_message(role=piece.message.role, parts=[*leading, last.model_copy(update={"id": call_id})])
+    return piece._replace(call_id=call_id, message=message)
+
+
+def renumber_results(pieces: list[Piece]) -> bool:
+    """Give results the positional ids of the calls before them, in order. True if the last results needed that."""
+    calls: list[str | None] = []
+    changed, start = False, 0
+    for kind, run in groupby(pieces[:], key=lambda piece: piece.kind):
+        own = list(run)
+        if kind == TOOL_RESULT:
+            changed = len(own) == len(calls) and {piece.call_id for piece in own} != set(calls)
+            for at, call_id in enumerate(calls if changed else ()):
+                pieces[start + at] = with_id(own[at], call_id)._replace(key=(TOOL_RESULT, call_id))
+        positional = kind == TOOL_CALL and all(is_positional(piece.call_id, piece.text) for piece in own)
+        calls, start = [piece.call_id for piece in own] if positional else [], start + len(own)
+    return changed
 
 
 def is_silent(piece: Piece) -> bool:

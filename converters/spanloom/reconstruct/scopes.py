@@ -8,7 +8,7 @@ from spanloom.formats.otel import NEVER, OtelSpan, time_order
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.copies import Candidate, find_copies
-from spanloom.reconstruct.pieces import Splitter
+from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_CALL, TOOL_RESULT, Splitter
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import AGENT, CALL, JUDGE, REQUESTS, TOOL, Kind
 
@@ -35,6 +35,8 @@ class SpanTree:
     spans: list[tuple[OtelSpan, int]]
     """Every span with its depth, each parent before its children."""
     by_id: dict[str, OtelSpan]
+    top_agents: list[OtelSpan]
+    """The agent spans that are part of the top scope."""
 
 
 def _tree_order(by_id: dict[str, OtelSpan], losses: Losses) -> list[tuple[OtelSpan, int]]:
@@ -112,27 +114,58 @@ def read_tree(spans: list[OtelSpan], losses: Losses) -> SpanTree:
     if skipped := set(copies):
         for scope in scopes:
             scope.calls = [call for call in scope.calls if call not in skipped]
-    return SpanTree(_merge_top_agents(scopes), copies, ordered, by_id)
+    kept, top_agents = _merge_top_agents(scopes)
+    return SpanTree(kept, copies, ordered, by_id, top_agents)
 
 
-def _merge_top_agents(scopes: list[Scope]) -> list[Scope]:
-    """Merge the scopes of agent spans that are not subagents into the top scope.
+def _merge_top_agents(scopes: list[Scope]) -> tuple[list[Scope], list[OtelSpan]]:
+    """Merge the scopes of agents that are not subagents into the scope around them. Also give the top scope's agents.
 
     An agent span starts a subagent only below a tool, a judge, or an agent that calls a model itself. Any other is part
-    of the main conversation, which may have one such span for each turn.
+    of the main conversation, which may have one such span for each turn. So is an agent that takes a handoff.
     """
-    top, kept = scopes[0], scopes[:1]
+    top, kept, top_agents = scopes[0], scopes[:1], []
     idle = {top}  # The top, and the agent spans that were merged into it and have no calls of their own.
-    merged = set()
+    merged: dict[Scope | None, Scope] = {}
+    last_calls: dict[Scope, Call] = {}
     for scope in scopes[1:]:
-        if scope.kind is AGENT and scope.outer in idle:
-            merged.add(scope)
-            if not scope.calls:
-                idle.add(scope)
-            top.calls += scope.calls
-            top.tools += scope.tools
+        host = top if scope.kind is AGENT and scope.outer in idle else None
+        if host and not scope.calls:
+            idle.add(scope)
+        elif not host and scope.calls and (giver := _scope_around(scope)):
+            if giver not in last_calls:
+                last_calls[giver] = max(giver.calls, key=Call.order)
+            if _takes_handoff(min(scope.calls, key=Call.order), last_calls[giver]):
+                host = merged.get(giver, giver)
+        if host:
+            merged[scope] = host
+            host.calls += scope.calls
+            host.tools += scope.tools
+            top_agents += [scope.span] if host is top and scope.span and scope.kind is AGENT else []
         else:
-            if scope.outer in merged:
-                scope.outer = top
             kept.append(scope)
-    return kept
+    for scope in kept:
+        scope.outer = merged.get(scope.outer, scope.outer)
+    return kept, top_agents
+
+
+def _scope_around(scope: Scope) -> Scope | None:
+    """The scope with model calls just outside this one, or outside the tool that it runs in."""
+    outer = scope.outer
+    if outer and outer.kind is TOOL and not outer.calls:
+        outer = outer.outer
+    return outer if outer and outer.calls and scope.kind is not JUDGE else None
+
+
+def _takes_handoff(first: Call, last: Call) -> bool:
+    """Whether an agent's first call is sent the last reply of the agent around it, with a result for its tool call."""
+    if len(first.history) < 3 or not last.calls_tools or not first.follows(last):
+        return False
+    first.split()
+    last.split()
+    asked = {(piece.key, piece.call_id) for piece in last.reply_pieces if piece.kind == TOOL_CALL}
+    for at in range(len(first.pieces) - 1, -1, -1):
+        if (piece := first.pieces[at]).kind in SAID_BY_MODEL:
+            is_answered = any(each.kind == TOOL_RESULT for each in first.pieces[at:])
+            return is_answered and (piece.key, piece.call_id) in asked
+    return False

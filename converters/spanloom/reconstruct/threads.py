@@ -1,23 +1,23 @@
 """The calls of one scope, as threads: each a run of calls that continue one another."""
 
-from bisect import bisect_left
-
-from spanloom.formats.otel import NEVER, OtelMessage
+from spanloom.formats.otel import NEVER, OtelMessage, OtelSpan
 from spanloom.losses import Loss, Losses
-from spanloom.reconstruct.align import align, place_blank
-from spanloom.reconstruct.calls import Call, differ, same_prompt
+from spanloom.reconstruct.align import align
+from spanloom.reconstruct.blanks import place_blanks
+from spanloom.reconstruct.calls import Call, Thread, differ, same_prompt
 from spanloom.reconstruct.copies import drop_sibling_copies
+from spanloom.reconstruct.doubts import doubt_last_reply, doubt_order
+from spanloom.reconstruct.drafts import group_same_inputs, is_asked_again, mark_drafts
 from spanloom.reconstruct.link import DISTINCTIVE, Linker
 from spanloom.reconstruct.mend import choose_answers, mend_inputs
 from spanloom.reconstruct.pieces import ASSISTANT, COMPACTION, SAID_BY_MODEL, Splitter, keys
-
-Thread = list[Call]
+from spanloom.reconstruct.tool_runs import ToolRuns
 
 _OPEN_THREADS = 8
 """How many recent threads under one parent span a call may be joined to."""
 
 
-def threads_of(calls: list[Call], copies: list[Call], losses: Losses) -> list[Thread]:
+def threads_of(calls: list[Call], tools: list[OtelSpan], copies: list[Call], losses: Losses) -> list[Thread]:
     """Aligned threads, in order of their first calls. Calls that turn out to be copies are added to `copies`."""
     numbered = calls[0].facts.ordinal is not None and all(call.facts.ordinal is not None for call in calls)
     calls = sorted(calls, key=(lambda call: (call.facts.ordinal, *call.order())) if numbered else Call.order)
@@ -34,12 +34,17 @@ def threads_of(calls: list[Call], copies: list[Call], losses: Losses) -> list[Th
     if any(call.input_gap for call in calls):
         mend_inputs(_ranked(calls, numbered=numbered))
     calls = _ranked(calls, numbered=numbered)
-    Linker(calls).link_all()
+    linker, runs = Linker(calls), ToolRuns(tools)
+    linker.link_all()
+    group_same_inputs(linker, runs)
     threads = _branches(calls)
     for thread in threads:
-        align(thread)
+        align(thread, runs)
+        doubt_order(thread)
+        doubt_last_reply(thread)
     threads = _join(threads)
-    _place_blanks(threads, blanks, losses)
+    mark_drafts(threads)
+    place_blanks(threads, blanks, losses)
     return threads
 
 
@@ -95,17 +100,23 @@ def _branches(calls: list[Call]) -> list[Thread]:
     ordered = list(after.get(None, ()))
     for call in ordered:
         ordered += after.get(call, ())
-    answers: dict[Call, int] = {}
+    answers: dict[Call, int] = {}  # How many answers the longest branch from each call has.
+    outcomes: dict[Call, Call] = {}  # The call itself, or for a failed attempt the retry that succeeded.
     for call in reversed(ordered):
         answers[call] = (not call.gave_no_answer) + max((answers[later] for later in after.get(call, ())), default=0)
+        outcomes[call] = outcomes[after[call][-1]] if call.gave_no_answer and call in after else call
+
+    def preference(option: Call, before: Call) -> tuple[int, ...]:
+        """The longest branch, then the earliest. But of drafts of one turn, the one that was continued, or the last."""
+        outcome = outcomes[option]
+        rank = outcome.same_input[0].rank if outcome.same_input else option.rank
+        return answers[option], same_prompt(option, before), -rank, outcome in after, outcome.rank
 
     threads, heads = [], list(after.get(None, ()))
     for call in heads:
         thread = [call]
         while options := after.get(call):
-            successor = max(
-                options, key=lambda option: (answers[option], same_prompt(option, thread[-1]), -option.rank)
-            )
+            successor = max(options, key=lambda option: preference(option, thread[-1]))
             for option in options:
                 if option is successor:
                     continue
@@ -155,6 +166,8 @@ def _join(threads: list[Thread]) -> list[Thread]:
     joined: list[Thread] = []
     recent: dict[str | None, list[Thread]] = {}
     per_turn: dict[int, Call] = {}  # For each thread of per-turn input, by `id`: the call with its latest prompt.
+    redrafted: set[int] = set()  # The threads that open with a second draft.
+    extended: set[int] = set()  # The threads that another has been joined to.
     for thread in threads:
         first, host = thread[0], None
         nearby = recent.setdefault(first.parent_id, [])
@@ -164,8 +177,14 @@ def _join(threads: list[Thread]) -> list[Thread]:
         elif first.before is None and not _has_history(first) and not _resends_turns(thread):
             hosts = [each for each in nearby if id(each) in per_turn and _may_join(first, each[-1], per_turn[id(each)])]
             hosts = [each for each in hosts if not _is_quoted(each[-1], nearby)]
-            host = max(hosts, key=lambda other: other[-1].rank, default=None)
-            first.losses.add(Loss.TURN_JOINED, host is not None)
+            drafts = [each for each in hosts if id(each) not in extended and is_asked_again(each, thread)]
+            host = None if drafts else max(hosts, key=lambda other: other[-1].rank, default=None)
+            redrafted.update([id(thread)] if drafts else ())
+            if host:
+                first.losses.add(Loss.TURN_JOINED)
+                # With per-turn input, equal times hide the order, and a second draft may be a second turn.
+                first.losses.add(Loss.READING_UNCERTAIN, first.start == host[-1].start or id(host) in redrafted)
+                extended.add(id(host))
         if host is None:
             joined.append(host := thread)
             nearby[:] = [*nearby[1 - _OPEN_THREADS :], thread]
@@ -177,16 +196,3 @@ def _join(threads: list[Thread]) -> list[Thread]:
         elif first.prompt and id(host) in per_turn:
             per_turn[id(host)] = first
     return joined
-
-
-def _place_blanks(threads: list[Thread], blanks: list[Call], losses: Losses) -> None:
-    """Put each call without messages in the longest thread under its parent span, else within the longest of all."""
-    by_length = sorted(threads, key=len) if blanks else []
-    hosts = {call.parent_id: thread for thread in by_length for call in thread}
-    for blank in blanks:
-        thread = hosts.get(blank.parent_id, by_length[-1] if by_length else [])
-        at = bisect_left(thread, blank.order()[:2], key=lambda call: (call.start, call.end))
-        belongs = blank.parent_id in hosts or at < len(thread)
-        belongs = belongs and not differ(blank.facts.requested_model, thread[at - 1].facts.requested_model)
-        if not (belongs and place_blank(thread, blank, at)):
-            losses.add(Loss.CALL_WITHOUT_CONTENT)

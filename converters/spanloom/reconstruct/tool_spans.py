@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Hashable
-from datetime import datetime
 from functools import cached_property
 
 from pydantic import ValidationError
@@ -17,18 +16,11 @@ from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.messages_to_steps import ToolUse, observe, result_content
 from spanloom.reconstruct.pieces import arguments_key
 from spanloom.reconstruct.span_details import carried, carries, merge_carried
+from spanloom.reconstruct.tool_runs import start_of, tool_name
 from spanloom.spans.facts import Facts, facts_of
 from spanloom.spans.history import writable
 
 _REACH = 16
-
-
-def tool_name(span: OtelSpan) -> str:
-    return facts_of(span).tool_name or span.name.removeprefix("execute_tool ")
-
-
-def _start(span: OtelSpan) -> datetime:
-    return span.start_time or NEVER
 
 
 def _call_key(use: ToolUse) -> bytes | str:
@@ -58,10 +50,6 @@ class ToolSpans:
     def by_arguments(self, use: ToolUse) -> list[OtelSpan]:
         return self._by_content.get(("name", use.call.function_name, _call_key(use)), [])
 
-    def by_name(self, use: ToolUse) -> list[OtelSpan]:
-        """Only those that record no arguments."""
-        return self._by_content.get(("name", use.call.function_name, None), [])
-
     @cached_property
     def _by_content(self) -> dict[Hashable, list[OtelSpan]]:
         index: dict[Hashable, list[OtelSpan]] = {}
@@ -71,22 +59,23 @@ class ToolSpans:
             index.setdefault(("id", facts_of(span).tool_call_id, key), []).append(span)
         return index
 
-    def claim(self, spans: list[OtelSpan], made: Call, following: Call | None) -> OtelSpan | None:
-        """The best of the spans that ran between the call that asked for the tool and the next one."""
-        if made.facts.ordinal is not None:
-            fit = [span for span in spans if facts_of(span).ordinal in (None, made.facts.ordinal)]
+    def claim(self, spans: list[OtelSpan], before: Call | None, after: Call | None) -> OtelSpan | None:
+        """Claim the best of the spans that started between two model calls."""
+        if before and before.facts.ordinal is not None:
+            fit = [span for span in spans if facts_of(span).ordinal in (None, before.facts.ordinal)]
         else:
-            at = 0 if made.start is NEVER else bisect_left(spans, made.start, key=_start)
-            limit = following.start if following else NEVER
+            at = bisect_left(spans, before.start, key=start_of) if before and before.start is not NEVER else 0
+            limit = after.start if after else NEVER
             fit = [span for span in spans[at : at + _REACH] if span.start_time is None or span.start_time <= limit]
         fit = [span for span in fit if span.span_id in self.unclaimed]
         if not fit:
             return None
-        near = (made.parent_id, made.span.span_id)
-        best = max(fit, key=lambda span: (span.parent_span_id in near, _start(span) >= made.end))
-        del spans[
-            next(at for at in range(bisect_left(spans, _start(best), key=_start), len(spans)) if spans[at] is best)
-        ]
+        best = fit[-1]
+        if before:
+            near = (before.parent_id, before.span.span_id)
+            best = max(fit, key=lambda span: (span.parent_span_id in near, start_of(span) >= before.end))
+        first = bisect_left(spans, start_of(best), key=start_of)
+        del spans[next(at for at in range(first, len(spans)) if spans[at] is best)]
         return self.unclaimed.pop(best.span_id)
 
 

@@ -14,6 +14,7 @@ from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.chat import ChatConversation
 from spanloom.formats.items import match_responses
+from spanloom.formats.pairing import with_paired_results
 from spanloom.formats.response import Response
 from spanloom.formats.responses import new_responses
 from spanloom.ids import content_id
@@ -69,7 +70,7 @@ def trajectory_of(documents: list[Json], source: Source) -> AtifTrajectory:
 
 
 def _upgraded(document: Json) -> AtifTrajectory:
-    trajectory = upgrade_atif(document)
+    trajectory = with_paired_results(upgrade_atif(document))
     if trajectory.continued_trajectory_ref:  # It was not followed, so the run goes on somewhere else.
         trajectory.losses.cover({Loss.DOCUMENT_CUT: 1})
     return trajectory

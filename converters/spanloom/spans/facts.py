@@ -86,6 +86,14 @@ def facts_of(span: OtelSpan) -> Facts:
     return facts
 
 
+def recorded_output(span: OtelSpan) -> Any:
+    """What a span that is no model call says it returned, if that was not read as messages."""
+    for _, name in VOCABULARY.payloads:
+        if (value := span.attribute(name)) is not None:
+            return unboxed(value)
+    return None
+
+
 _CACHE = vars(OtelSpan)["_facts"]
 
 

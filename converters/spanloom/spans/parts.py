@@ -92,7 +92,7 @@ def read_result(raw: Json) -> OtelPart:
     if type(call_id) is str and call_id.startswith("tooluse_") and (blocks := parsed(response)):  # A Bedrock id.
         response = typed if (typed := bedrock_content(blocks)) is not blocks and type(blocks) is list else response
     failed = len(raw) > 3 and (raw.get("is_error") is True or raw.get("status") == "error")
-    call_id = call_id if type(call_id) is str else as_name(call_id)
+    call_id = call_id if type(call_id) is str else as_name(call_id) or ("" if raw.get("id") == "" else None)
     part = new_response_part(id=call_id, response=response, is_error=failed or None)
     return part if call_id or "name" not in raw else with_extras(part, {"name": raw["name"]})
 

@@ -24,7 +24,7 @@ from spanloom.spans.bodies import note_finish_reason, offer_tools
 from spanloom.spans.content import read_content
 from spanloom.spans.facts import learn_facts
 from spanloom.spans.history import HistoryReader
-from spanloom.spans.kinds import CALL, GATEWAY, JUDGE, OTHER, REQUESTS, TOOL, UNKNOWN
+from spanloom.spans.kinds import AGENT, CALL, GATEWAY, JUDGE, OTHER, REQUESTS, TOOL, UNKNOWN
 from spanloom.spans.layouts import plain_span, span_id_of, trace_id_of
 from spanloom.spans.logs import LOGS, attach_logs
 from spanloom.spans.merge import merge_copies
@@ -177,7 +177,10 @@ def _finished(
     kind, operation = vocabulary.classify(span_type, operation, span.name, found)
     asked = answered = instructions = None
     is_tool = kind is TOOL or (kind is UNKNOWN and "tool_name" in found and INPUT not in found)
-    if not (is_tool or kind is OTHER or kind is JUDGE) and (INPUT in found or not vocabulary.places.isdisjoint(found)):
+    has_content = (
+        INPUT in found or not vocabulary.places.isdisjoint(found) or (kind is AGENT and "instructions" in found)
+    )
+    if has_content and not (is_tool or kind is OTHER or kind is JUDGE):
         # Text that is not shaped like messages is speech only on a span that is known to be a model call.
         bare = kind is CALL or (kind is GATEWAY and operation in REQUESTS)
         asked, instructions, answered = read_content(span, history, vocabulary, bare=bare)

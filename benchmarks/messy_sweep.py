@@ -1,0 +1,42 @@
+"""Convert many generated messy traces, and count those that come out wrong.
+
+    python -m benchmarks.messy_sweep FIRST_SEED COUNT
+
+Prints each wrong trace's seed and verdict, then the totals. Exits 1 if a wrong row would be trained on.
+"""
+
+import sys
+from collections import Counter
+
+from tests import messy
+from tests.cases.checking import compared, converted, differences
+
+RIGHT, KEPT_OUT, TRAINED = "right", "wrong, and kept out of the training set", "wrong in the training set"
+
+
+def verdict(seed: int) -> str:
+    records, expected = messy.trace(seed)
+    rows = converted(records, "chat").rows()
+    if not differences(rows, expected):
+        return RIGHT
+    fit = {row["id"] for row in converted(records, "openai-sft").rows("openai-sft-index")}
+    for row in rows:
+        pairs = [compared(row, wanted) for wanted in (expected, *expected["others"])]
+        if row["id"] in fit and not any(got == wanted for got, wanted in pairs):
+            return TRAINED
+    return KEPT_OUT
+
+
+def main(first: int, count: int) -> int:
+    totals = Counter(dict.fromkeys((RIGHT, KEPT_OUT, TRAINED), 0))
+    for seed in range(first, first + count):
+        found = verdict(seed)
+        totals[found] += 1
+        if found != RIGHT:
+            print(f"{seed}: {found}", flush=True)
+    print("; ".join(f"{number:,} {name}" for name, number in totals.items()))
+    return int(totals[TRAINED] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), int(sys.argv[2])) if len(sys.argv) == 3 else __doc__)
