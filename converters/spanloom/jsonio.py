@@ -15,6 +15,7 @@ import msgspec
 import orjson
 import pydantic_core
 
+from spanloom.compiled import bounded
 from spanloom.losses import Loss, Losses
 
 Json = dict[str, Any]
@@ -29,7 +30,7 @@ MAX_DEPTH = 200
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CUT_MARKER = re.compile(r"(\.\.\.|…)? ?[\[<(]truncated[^\]>)]{0,40}[\]>)]$|(\.\.\.|…)$", re.IGNORECASE)
 _HALF_ESCAPE = re.compile(r"\\ud[89ab][0-9a-f]{2}(\\u?[0-9a-f]{0,3})?$", re.IGNORECASE)
 
@@ -42,6 +43,7 @@ def loads(data: bytes | str, losses: Losses) -> Any:
         return repair(json.loads(data.decode() if isinstance(data, bytes) else data), losses)
 
 
+@bounded
 def repair(value: Any, losses: Losses) -> Any:
     """A copy of `value` that strict UTF-8 JSON can hold."""
     if isinstance(value, str):

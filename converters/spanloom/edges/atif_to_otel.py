@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from spanloom import jsonio
+from spanloom.compiled import bounded
 from spanloom.edges.atif_to_responses import id_seed, step_times
 from spanloom.edges.step_to_messages import content_parts, input_message, output_parts, result_value
 from spanloom.formats import slots
@@ -83,6 +84,7 @@ class _Agent:
         self.embedded = {child.trajectory_id: child for child in trajectory.subagent_trajectories or ()}
         self.placed: dict[str | None, tuple[str, int]] = {}  # A subagent's tool span, and which result names it.
 
+    @bounded
     def write(self, parent_id: str | None, attributes: Json) -> list[OtelSpan]:
         steps, losses = self.trajectory.steps, self.losses
         for step in steps:

@@ -164,7 +164,9 @@ def _delegating_call(parent: Transcript, child: Conversation, by_caller: dict[Ca
     if len(options) > 1:  # The one whose arguments hold the subagent's task.
         asked = [part for message in child.calls[0].history[-1:] for part in message.parts]
         task = str(getattr(asked[0], "content", "")) if asked else ""
-        options = [each for each in options[:64] if task in (*each.call.arguments.values(), arguments_text(each.call))]
+        options = [
+            each for each in options[:64] if task in each.call.arguments.values() or task == arguments_text(each.call)
+        ]
     return options[0] if len(options) == 1 else None
 
 

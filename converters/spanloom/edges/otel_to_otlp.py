@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from spanloom import jsonio
+from spanloom.compiled import bounded
 from spanloom.formats import slots
 from spanloom.formats.base import Model, members_of
 from spanloom.formats.otel import OtelMessage, OtelSpan, OtelTrace
@@ -64,6 +65,7 @@ def _nanoseconds(time: datetime | None) -> str:
     return str(count if 0 <= count < 2**64 else 0)
 
 
+@bounded
 def _flatten(attributes: Json, prefix: str, flat: Json) -> None:
     """Write dotted keys. Of two spellings of one key, the less nested wins."""
     namespaces = []
@@ -120,6 +122,7 @@ def _pairs(members: Json) -> list[Json]:
     return [{"key": key, "value": _any_value(value)} for key, value in members.items()]
 
 
+@bounded
 def _any_value(value: Any) -> Json:
     if isinstance(value, str):
         return {"stringValue": value}

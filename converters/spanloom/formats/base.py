@@ -69,6 +69,10 @@ def members_of(model: Model) -> dict[str, Any]:
     return model.__dict__
 
 
+class NestedTools(list[dict[str, Any]]):
+    """Tool definitions that are known to be in chat's spelling already."""
+
+
 class Document(Model):
     """A whole run in one format, which knows what was lost on the way to it."""
 

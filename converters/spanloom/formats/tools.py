@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable
 
+from spanloom.formats.base import NestedTools
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
 _MEMBERS = {"name": str, "description": str, "parameters": dict, "strict": bool}
 _FLAT: Json = {"type": "function", "name": "", "description": None, "parameters": None, "strict": None}
-
-
-class NestedTools(list[Json]):
-    """Tools that are known to be in chat's spelling already."""
 
 
 def function_of(tool: Json) -> Json | None:

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from spanloom import jsonio
+from spanloom.compiled import bounded
 from spanloom.formats.otel import OtelMessage, OtelPart, OtelToolCallResponsePart, new_otel_message, new_text_part
 from spanloom.losses import Loss, Losses
 from spanloom.spans.messages import ROLES, is_message, read_messages
@@ -112,6 +113,7 @@ def read_cut(entries: list[Any], role: str, losses: Losses) -> list[OtelMessage]
     return messages
 
 
+@bounded
 def _without_stumps(value: Any) -> Any:
     """A value that was cut short, less the objects at its end that the cut left with no more than a type."""
     if type(value) is dict and value:

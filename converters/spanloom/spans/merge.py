@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spanloom.compiled import bounded
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import remove
@@ -15,6 +16,7 @@ _MOST_COPIES = 16
 """How many of a span's differing copies are read: the bound that keeps the work linear."""
 
 
+@bounded
 def _overlay(poorer: Json, richer: Json) -> Json:
     merged = {key: value for key, value in poorer.items() if key not in richer}
     for key, value in richer.items():

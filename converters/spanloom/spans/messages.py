@@ -3,6 +3,7 @@
 from typing import Any
 
 from spanloom import jsonio
+from spanloom.compiled import bounded
 from spanloom.formats.base import with_extras
 from spanloom.formats.otel import (
     OtelMessage,
@@ -59,6 +60,7 @@ def _role(value: Any) -> str | None:
     return name and ROLES.get(name.strip().lower().rpartition(".")[2].removeprefix("role_"), name)
 
 
+@bounded
 def is_message(raw: Any) -> bool:
     """Whether a value is shaped like a message or a Responses item."""
     if type(raw) is not dict:
@@ -86,6 +88,7 @@ def read_messages(entries: list[Any], default_role: str, losses: Losses) -> list
     return messages
 
 
+@bounded
 def _read_roleless(raw: Any, default_role: str, losses: Losses) -> list[OtelMessage]:
     raw = unboxed(raw)
     if type(raw) is str:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 from spanloom.formats import slots
@@ -133,20 +132,18 @@ class Around:
     def __init__(self, spans: list[Recorded]) -> None:
         self.spans = spans
         """In time order."""
+        self._by_id: dict[str | None, Recorded] = {}
+        self._by_parent: dict[str | None, list[Recorded]] = {}
         self._by_value: dict[str, dict[str | None, Recorded]] = {}
 
-    @cached_property
-    def _by_id(self) -> dict[str | None, Recorded]:
-        return {span.span_id: span for span in self.spans}
-
-    @cached_property
-    def _by_parent(self) -> dict[str | None, list[Recorded]]:
-        children: dict[str | None, list[Recorded]] = {}
-        for span in self.spans:
-            children.setdefault(span.parent_id, []).append(span)
-        return children
+    def _index(self) -> None:
+        """Done on first use, as most dialects never look around."""
+        for span in () if self._by_id else self.spans:
+            self._by_id[span.span_id] = span
+            self._by_parent.setdefault(span.parent_id, []).append(span)
 
     def find(self, span_id: str | None) -> Recorded | None:
+        self._index()
         return self._by_id.get(span_id)
 
     def first_with(self, mark: str, value: str | None) -> Recorded | None:
@@ -156,10 +153,12 @@ class Around:
         return self._by_value[mark].get(value) if value else None
 
     def children(self, span_id: str | None) -> list[Recorded]:
+        self._index()
         return self._by_parent.get(span_id, [])
 
     def ancestors(self, span: Recorded) -> Iterator[Recorded]:
         """The nearest first, and at most 16, as parent links may form a cycle."""
+        self._index()
         for _ in range(16):
             if (parent := self._by_id.get(span.parent_id)) is None:
                 return

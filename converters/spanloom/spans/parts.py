@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from spanloom import jsonio
+from spanloom.compiled import bounded
 from spanloom.formats.base import with_extras
 from spanloom.formats.otel import (
     OtelBlobPart,
@@ -211,6 +212,7 @@ UNTYPED: dict[str, Reader] = {
 """Gemini and Bedrock name a part's type by the key that holds it."""
 
 
+@bounded
 def _read(raw: Any) -> OtelPart | None:
     if type(raw) is not dict:
         return new_text_part(content=raw) if type(raw) is str else None

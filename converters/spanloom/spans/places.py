@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanloom import jsonio
+from spanloom.compiled import bounded
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.spans.messages import is_message
@@ -85,6 +86,7 @@ def search(
     return best and best[1:3]
 
 
+@bounded
 def find_entries(value: Any, role: str, losses: Losses, *, expected: bool) -> Found | None:
     """The raw messages in a value. `role` is that of bare text; `expected` says that the place is meant for a list."""
     value = unboxed(value)

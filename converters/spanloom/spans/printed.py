@@ -5,6 +5,7 @@ import re
 import warnings
 from typing import Any
 
+from spanloom.compiled import bounded
 from spanloom.jsonio import MAX_DEPTH
 
 _START = re.compile(r"""\s*+[\[(]*+\s*+(?:\{'|[A-Z]\w*+\(\w++=)""")
@@ -30,6 +31,7 @@ def read_printed(value: Any) -> Any:
         return value
 
 
+@bounded
 def _data(node: ast.expr | None, depth: int) -> Any:
     """Raises `ValueError` for what is not data."""
     if depth > MAX_DEPTH // 2:

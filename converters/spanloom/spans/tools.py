@@ -7,7 +7,9 @@ from typing import Any
 import orjson
 
 from spanloom import jsonio
-from spanloom.formats.tools import NestedTools, function_of
+from spanloom.compiled import bounded
+from spanloom.formats.base import NestedTools
+from spanloom.formats.tools import function_of
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.history import writable
@@ -34,6 +36,7 @@ def _parsed(value: Any, losses: Losses) -> Any:
         return whole[:-1] if type(whole) is list else None
 
 
+@bounded
 def _with_lists(schema: Any, losses: Losses) -> Any:
     """A JSON Schema whose lists, which Orq's store keys by index or unwraps, are lists again."""
     if type(schema) is not dict:

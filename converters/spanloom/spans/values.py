@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from spanloom.compiled import bounded
 from spanloom.formats.otel import SpanStatus
 from spanloom.jsonio import Json, loads, repair
 from spanloom.losses import Loss, Losses
@@ -83,12 +84,10 @@ def unboxed(value: Any) -> Any:
 
 def as_name(value: Any) -> str | None:
     """An id or a name: non-empty text. An integer is read as its digits."""
+    if type(value) is dict:
+        value = unboxed(value)
     if type(value) is str:
         return (value if value.isascii() else repair(value, Losses())) or None
-    if value is None:
-        return None
-    if type(value) is dict and (inner := unboxed(value)) is not value:
-        return as_name(inner)
     return str(value) if type(value) is int else None
 
 
@@ -133,12 +132,8 @@ def as_time(value: Any, losses: Losses, *, nanoseconds: bool = False) -> datetim
             if time.tzinfo is not UTC:
                 time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
             return time if time > _EPOCH else None
-        if isinstance(value, datetime):
-            return as_time(value.isoformat(), losses)
-        if type(value) is dict and "seconds" in value:
-            return as_time(int(value["seconds"]) * 10**9 + int(value.get("nanos", 0)), losses, nanoseconds=True)
-        if type(value) is dict and len(value) == 1:
-            return as_time(next(iter(value.values())), losses, nanoseconds=nanoseconds)
+        if isinstance(value, datetime | dict):
+            return _wrapped_time(value, losses, nanoseconds=nanoseconds)
         if not value or not (number := Decimal(str(value))):
             return None
         if 0 < number < 10**21:
@@ -149,3 +144,13 @@ def as_time(value: Any, losses: Losses, *, nanoseconds: bool = False) -> datetim
         pass
     losses.add(Loss.VALUE_INVALID)
     return None
+
+
+@bounded
+def _wrapped_time(value: datetime | Json, losses: Losses, *, nanoseconds: bool) -> datetime | None:
+    if isinstance(value, datetime):
+        return as_time(value.isoformat(), losses)
+    if "seconds" in value:
+        return as_time(int(value["seconds"]) * 10**9 + int(value.get("nanos", 0)), losses, nanoseconds=True)
+    (inner,) = value.values() if value else (None,)
+    return as_time(inner, losses, nanoseconds=nanoseconds)

@@ -19,7 +19,7 @@ class Vocabulary:
             fact: (name, *[other for dialect in dialects for other in dialect.spellings.get(fact, ())])
             for fact, name in STANDARD.items()
         }
-        pairs = dict.fromkeys(pair for dialect in dialects for pair in (*dialect.message_lists, *dialect.payloads))
+        pairs = dict.fromkeys(pair for dialect in dialects for pair in dialect.message_lists + dialect.payloads)
         self.inputs, self.outputs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         """The attributes that may hold messages, best first."""
         self.places = frozenset(self.inputs + self.outputs)
@@ -33,12 +33,8 @@ class Vocabulary:
         lists = [name for fact in ("tools", "instructions", "finish_reasons") for name in self.spellings[fact]]
         own_names = {name: (name,) for name in self.places | self._marks}
         self.finder = AttributeFinder(own_names | self.spellings, [*lists, *self.places, *self._marks])
-        self._kinds = {
-            word: kind
-            for table in (COMMON_WORDS, *[dialect.kinds for dialect in dialects])
-            for kind, words in table.items()
-            for word in words.split()
-        }
+        tables = [COMMON_WORDS, *[dialect.kinds for dialect in dialects]]
+        self._kinds = {word: kind for table in tables for kind, words in table.items() for word in words.split()}
 
     def dialects_of(self, span: Recorded) -> list[Dialect]:
         """Those that recognise a span."""

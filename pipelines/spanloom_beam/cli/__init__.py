@@ -21,9 +21,20 @@ COMMANDS = {
 }
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        from spanloom.compiled import is_compiled
+
+        print(f"spanloom {version('spanloom')} ({'compiled' if is_compiled() else 'pure Python'})", flush=True)
+        parser.exit()
+
+
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="spanloom", description="Turn LLM-agent traces into datasets.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version, and whether it is compiled")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)

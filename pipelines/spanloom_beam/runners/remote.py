@@ -52,14 +52,17 @@ def shipping_package(options: Any) -> Iterator[None]:
 
 
 def write_wheel(folder: Path) -> Path:
-    """Pack the installed files again. An installation has no source tree to build from, and may be in no index."""
+    """Pack the installed files again. An installation has no source tree to build from, and may be in no index.
+
+    Compiled modules are left out: they were built for this machine, and may not load on a worker.
+    """
     installed = distribution("spanloom")
     name = f"spanloom-{installed.version}"
     files = {
         path.relative_to(root.parent).as_posix(): path.read_bytes()
         for root in (Path(spanloom.__path__[0]), Path(__file__).parents[1])
         for path in sorted(root.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.parts
+        if path.is_file() and "__pycache__" not in path.parts and path.suffix != ".so"
     }
     files[f"{name}.dist-info/METADATA"] = (installed.read_text("METADATA") or "").encode()
     files[f"{name}.dist-info/WHEEL"] = _WHEEL
