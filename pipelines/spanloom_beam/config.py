@@ -1,5 +1,6 @@
 """The job's options. Defaults live here; a TOML file overrides them, and flags override the file."""
 
+import argparse
 import tomllib
 from typing import Annotated, Any, Literal
 
@@ -54,6 +55,14 @@ class Config(Options):
     def for_scores(self) -> "Config":
         """A copy whose inputs are the files of scores, to list them as inputs are listed."""
         return self.model_copy(update={"inputs": self.scores})
+
+    def for_workers(self) -> "Config":
+        """Beam lets only the submitter impersonate an account. A cluster's workers act as themselves."""
+        if self.runner == "direct" or not self.beam_options:
+            return self
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--impersonate_service_account")
+        return self.model_copy(update={"beam_options": parser.parse_known_args(self.beam_options)[1]})
 
     def recorded(self) -> Json:
         """The options as the manifest holds them. Beam's are left out: they may hold credentials."""

@@ -66,7 +66,7 @@ class ReadSpans(_Composite):
 
     def __init__(self, config: Config, *, scratch: str | None = None) -> None:
         super().__init__()
-        self._config, self._shuffle = config, shuffle_for(scratch)
+        self._config, self._shuffle = config.for_workers(), shuffle_for(scratch)
 
     def expand(self, start: beam.pvalue.PBegin) -> Read:
         config = _with_store_options(self._config, start.pipeline)
@@ -149,7 +149,7 @@ class ConvertTraces(beam.PTransform):
 
     def __init__(self, config: Config, *, keep: Callable[[RawTrace], object] | None = None) -> None:
         super().__init__()
-        self._config, self._keep = config, keep
+        self._config, self._keep = config.for_workers(), keep
 
     def expand(self, traces: beam.PCollection[RawTrace]) -> beam.PCollection[Batch]:
         return traces | "Convert" >> beam.ParDo(_Convert(self._config, self._keep, local_handle(traces.pipeline)))
@@ -160,7 +160,7 @@ class MapTraces(_Composite):
 
     def __init__(self, work: _TraceWork, config: Config) -> None:
         super().__init__()
-        self._work, self._config = work, config
+        self._work, self._config = work, config.for_workers()
 
     def expand(self, traces: beam.PCollection[RawTrace]) -> Any:
         return traces | "Map" >> beam.ParDo(_MapTraces(self._work, self._config, local_handle(traces.pipeline)))
@@ -198,9 +198,9 @@ class WriteRows(_Composite):
         self._run = run
 
     def expand(self, batches: beam.PCollection[Batch] | Sequence[beam.PCollection[Batch]]) -> beam.PCollection[str]:
-        run = self._run
-        bundles = _from_each(batches, "Write", lambda: beam.ParDo(_Write(run.config, run.work)))
-        record = beam.Map(_record, run.config, run.work, run if run.detached else None)
+        run, config = self._run, self._run.config.for_workers()
+        bundles = _from_each(batches, "Write", lambda: beam.ParDo(_Write(config, run.work)))
+        record = beam.Map(_record, config, run.work, run if run.detached else None)
         return bundles | "Gather" >> beam.GroupByKey() | "Record" >> record
 
 

@@ -1,5 +1,6 @@
 """What can be told about Flink, Dataflow and object stores without any of them."""
 
+import logging
 import re
 import subprocess
 import sys
@@ -9,10 +10,13 @@ from importlib.metadata import Distribution, version
 from pathlib import Path
 
 import pytest
+from apache_beam.runners.portability import portable_runner
+from apache_beam.runners.portability.fn_api_runner import fn_runner
 
 from spanloom_beam import Config, run_job
 from spanloom_beam.config import load_config
 from spanloom_beam.errors import UsageError
+from spanloom_beam.monitoring import progress
 from spanloom_beam.runners.options import for_workers
 from spanloom_beam.runners.remote import cause_of, write_wheel
 from tests.job import dumps
@@ -111,3 +115,10 @@ def test_the_image_has_the_projects_beam_and_copies_what_exists():
     copied = " ".join(re.findall(r"^COPY (?!--from)(.+) \S+$", dockerfile, re.MULTILINE)).split()
     assert copied
     assert [path for path in copied if not (ROOT / path).exists()] == []
+
+
+def test_a_clusters_messages_reach_the_log_and_the_rest_of_beams_do_not(monkeypatch, warnings):
+    monkeypatch.setattr(logging.root, "handlers", [progress._RunnerMessages()])
+    for module in (portable_runner, fn_runner):
+        logging.root.handle(logging.root.makeRecord("root", logging.ERROR, module.__file__, 1, "No slots", (), None))
+    assert warnings == ["runner"]

@@ -32,7 +32,7 @@ def out(tmp_path):
 def pull(orq, out, capsys, monkeypatch):
     """Runs the command in this process, with short waits between attempts."""
     monkeypatch.setattr(client, "_backoff", lambda failures: 0.001)
-    monkeypatch.setattr("logging.disable", lambda level: None)
+    monkeypatch.setattr("logging.root.handlers", [])
 
     def run(*flags, date="2026-12-01"):
         code = main(["pull", "--date", date, "--out", str(out), "--host", orq.url, "--rate", "inf", *map(str, flags)])

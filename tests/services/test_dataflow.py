@@ -1,12 +1,17 @@
 """Dataflow's job as it is built. Nothing here reaches the service."""
 
+import base64
+import bz2
 import json
 import runpy
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
+from importlib.metadata import distributions
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -18,6 +23,7 @@ from spanloom_beam import Run, open_pipeline, run_job
 from spanloom_beam.config import load_config
 from spanloom_beam.errors import UsageError
 from spanloom_beam.job import build
+from spanloom_beam.runners import remote
 from tests.job import dumps
 from tests.services.servers import download
 
@@ -97,6 +103,68 @@ def test_workers_get_the_package_unless_their_image_has_it(offline):
     options = job.options.get_all_options()
     assert (options["max_num_workers"], options["s3_secret_access_key"]) == (5, None)
     assert not [name for name in staged(dry_run("--sdk_container_image=example.test/spanloom")) if "spanloom" in name]
+
+
+def test_workers_that_read_s3_install_its_client(offline, monkeypatch):
+    requirements = []
+
+    def write_wheel(folder, **options):
+        wheel = original(folder, **options)
+        (installed,) = distributions(path=[str(wheel)])
+        requirements.append("apache-beam[aws]" in installed.requires)
+        return wheel
+
+    original = remote.write_wheel
+    monkeypatch.setattr(remote, "write_wheel", write_wheel)
+    dry_run()
+    dry_run(inputs=["s3://traces/dumps"])
+    assert requirements == [False, True]
+
+
+@pytest.mark.parametrize("flags", [["--impersonate_service_account=x"], ["--impersonate_service_account", "x"]])
+def test_only_the_submitter_impersonates(offline, flags):
+    config = load_config(str(CONFIGS / "dataflow.toml"), {"beam_options": ["--dry_run=true", *flags]})
+    run = Run(config)
+    run.detached = True
+    with open_pipeline(config) as pipeline:
+        build(pipeline, run)
+    steps = pipeline.result.job.proto_pipeline.components.transforms.values()
+    payloads = [
+        beam_runner_api_pb2.ParDoPayload.FromString(step.spec.payload).do_fn
+        for step in steps
+        if step.spec.urn == common_urns.primitives.PAR_DO.urn
+    ]
+    pickles = [each.payload for each in payloads if each.urn == python_urns.PICKLED_DOFN_INFO]
+    code = b"".join(bz2.decompress(base64.b64decode(each)) for each in pickles)
+    assert (b"--project=my-project" in code, b"impersonate" in code) == (True, False)
+
+
+@pytest.mark.parametrize("end", ["DONE", "FAILED"])
+def test_a_429_on_a_status_poll_does_not_end_the_wait(offline, monkeypatch, end):
+    """Beam's own result and polling, on a client that plays the service."""
+    from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
+    from google.api_core.exceptions import TooManyRequests
+    from google.cloud.dataflow import Job, JobMessage
+
+    from spanloom_beam.runners import dataflow
+
+    states = ["RUNNING", "RUNNING", None, "RUNNING", None, end]
+
+    def get_job(_):
+        if (state := states.pop(0) if len(states) > 1 else states[0]) is None:
+            raise TooManyRequests("quota")
+        return Job(id="job", current_state=f"JOB_STATE_{state}")
+
+    def list_messages(*_, **__):
+        fault = JobMessage(message_importance="JOB_MESSAGE_ERROR", message_text="Out of disk", time={"seconds": 1})
+        return [fault] * (states == ["FAILED"]), None
+
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    runner = SimpleNamespace(dataflow_client=SimpleNamespace(get_job=get_job, list_messages=list_messages))
+    result = DataflowPipelineResult(Job(id="job", current_state="JOB_STATE_PENDING"), runner)
+    with pytest.raises(RuntimeError, match="Out of disk") if end == "FAILED" else nullcontext():
+        dataflow._wait(runner, result)
+    assert result.state == end
 
 
 def test_what_beam_refuses_is_a_usage_error(offline):

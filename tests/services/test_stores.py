@@ -13,7 +13,7 @@ from spanloom_beam.job import build
 from spanloom_beam.read.listing import match_inputs
 from spanloom_beam.read.records import key_records
 from spanloom_beam.shuffle import ClusterShuffle
-from spanloom_beam.storage import Storage, cloud
+from spanloom_beam.storage import Storage, cloud, lock
 from tests.job import dumps
 from tests.services.conftest import FORMATS, KEY, SECRET
 from tests.services.servers import assert_same_run, download, upload
@@ -114,7 +114,7 @@ def test_requests_grow_with_files_and_not_with_spans(s3):
 
     try:
         few = requests("few", files=1, traces=2)
-        assert requests("spans", files=1, traces=500) == few < 40
+        assert requests("spans", files=1, traces=500) == few < 60
         assert requests("files", files=11, traces=20) == few + 2 * 10
     finally:
         events.unregister("before-call.s3", unique_id="count")
@@ -142,12 +142,13 @@ def test_overwriting_leaves_no_stale_shard_and_a_failure_leaves_the_earlier_run(
 
 
 @pytest.mark.parametrize("moment", ["converting", "copying shards", "committing"])
-def test_of_two_runs_the_later_wins_and_nothing_mixes(bucket, tmp_path, monkeypatch, moment):
+def test_a_run_that_lost_its_lock_cannot_publish_and_nothing_mixes(bucket, tmp_path, monkeypatch, moment):
     put(bucket, "a.jsonl", dumps.trace("earlier"))
     move = Storage.move
 
     def later():
         monkeypatch.undo()
+        bucket.store.delete([f"{bucket.url}/out/{lock.NAME}"])
         put(bucket, "a.jsonl", dumps.trace("later"))
         run_job(config_for(bucket))
 

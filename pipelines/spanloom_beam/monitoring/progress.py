@@ -9,6 +9,8 @@ from typing import Any
 from spanloom import jsonio
 from spanloom_beam.terminal import plain, tell
 
+_CLUSTER_LOGS = ("apache_beam.runners.dataflow.dataflow_runner", "apache_beam.runners.portability.portable_runner")
+
 
 def _write(message: Any) -> None:
     record = message.record
@@ -24,12 +26,29 @@ def _write(message: Any) -> None:
     tell(text, to_stderr=True)
 
 
+class _RunnerMessages(logging.Handler):
+    """Passes on what Flink or Dataflow says of the job, such as its state, or that a quota keeps it from starting.
+
+    The rest of Beam's log is dropped: it warns of connectors that are not used, and repeats each failure at length.
+    """
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from loguru import logger
+
+        # By module, since Flink's messages go to the root logger.
+        if any(name.endswith(f".{record.module}") for name in _CLUSTER_LOGS):
+            level = "WARNING" if record.levelno >= logging.WARNING else "INFO"
+            logger.log(level, "runner", says=record.getMessage()[:2000])
+
+
 def log_to_stderr() -> None:
     from loguru import logger
 
     logger.remove()
     logger.add(_write, level="WARNING" if sys.stderr.isatty() else "INFO")
-    logging.disable(logging.CRITICAL)  # Beam warns of connectors that are not used, and repeats each failure at length.
+    logging.getLogger().handlers = [_RunnerMessages()]
+    for name in _CLUSTER_LOGS:
+        logging.getLogger(name).setLevel(logging.INFO)
 
 
 class ProgressBars:

@@ -56,7 +56,7 @@ class _RecordReader:
         except Rejected as fault:
             self.builder.reject_record(fault, Place(file.path))
         except OSError as error:
-            if not storage.is_about(error, file.path):
+            if not self.store.is_about(error, file.path, part.root):
                 raise
             self.builder.reject_record(Rejected(Reason.FILE_UNREADABLE, f"{error.strerror}."), Place(file.path))
 

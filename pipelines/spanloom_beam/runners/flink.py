@@ -67,7 +67,7 @@ def open_pipeline(config: Config) -> Iterator[beam.Pipeline]:
     with _quiet_disconnects(), ExitStack() as held:
         environment = known.environment_type or ("DOCKER" if is_cluster else "LOOPBACK")
         if environment == "DOCKER" and not (known.environment_config or known.environment_options):
-            held.enter_context(shipping_package(options))
+            held.enter_context(shipping_package(options, config))
         pipeline = new_pipeline(_Runner(held, unknown), options)
         name = options.view_as(GoogleCloudOptions).job_name
         yield pipeline

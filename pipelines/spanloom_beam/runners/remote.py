@@ -5,7 +5,7 @@ import secrets
 import tempfile
 import zipfile
 from base64 import urlsafe_b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from importlib.metadata import distribution
@@ -16,6 +16,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions, SetupOptions
 
 import spanloom
+from spanloom_beam.config import Config
 from spanloom_beam.errors import UsageError
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: spanloom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -43,18 +44,23 @@ def cause_of(error: BaseException) -> str:
 
 
 @contextmanager
-def shipping_package(options: Any) -> Iterator[None]:
+def shipping_package(options: Any, config: Config) -> Iterator[None]:
     """Have workers that start from Beam's stock image install the spanloom that is running here."""
     with tempfile.TemporaryDirectory(prefix="spanloom-wheel-") as folder:
         setup = options.view_as(SetupOptions)
-        setup.extra_packages = [str(write_wheel(Path(folder))), *(setup.extra_packages or [])]
+        uses_s3 = any(path.startswith("s3://") for path in (*config.inputs, config.out))
+        wheel = write_wheel(Path(folder), also=["apache-beam[aws]"] if uses_s3 else [])  # That image has no boto3.
+        setup.extra_packages = [str(wheel), *(setup.extra_packages or [])]
         yield
 
 
-def write_wheel(folder: Path) -> Path:
+def write_wheel(folder: Path, *, also: Iterable[str] = ()) -> Path:
     """Pack the installed files again. An installation has no source tree to build from, and may be in no index.
 
     Compiled modules are left out: they were built for this machine, and may not load on a worker.
+
+    Args:
+        also: Further requirements. Beam installs a wheel by its path, which cannot name an extra.
     """
     installed = distribution("spanloom")
     name = f"spanloom-{installed.version}"
@@ -64,7 +70,9 @@ def write_wheel(folder: Path) -> Path:
         for path in sorted(root.rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts and path.suffix != ".so"
     }
-    files[f"{name}.dist-info/METADATA"] = (installed.read_text("METADATA") or "").encode()
+    headers, gap, description = (installed.read_text("METADATA") or "").partition("\n\n")
+    headers = "\n".join([headers.rstrip("\n"), *(f"Requires-Dist: {requirement}" for requirement in also)])
+    files[f"{name}.dist-info/METADATA"] = (headers + gap + description).encode()
     files[f"{name}.dist-info/WHEEL"] = _WHEEL
     record = "".join(
         f"{path},sha256={urlsafe_b64encode(sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"

@@ -15,7 +15,6 @@ from spanloom.errors import Reason, Rejected
 from spanloom.rows.options import Filter
 from spanloom.rows.scores import latest
 from spanloom.spans.scores import Score
-from spanloom_beam import storage
 from spanloom_beam.batches import Batch, BatchBuilder, Counts
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
@@ -48,13 +47,14 @@ class BySession(NamedTuple):
 
 
 def _lines_of(file: ScoreFile, config: Config) -> Iterator[ScoreLine | BadLine]:
+    store = Storage(config.beam_options)
     try:
-        with Storage(config.beam_options).open_file(file.path) as stream:
+        with store.open_file(file.path) as stream:
             yield from read_scores(stream, first_order=file.rank << 40)
     except Rejected as fault:
         yield BadLine(fault, 0, "")
     except OSError as error:
-        if not storage.is_about(error, file.path):
+        if not store.is_about(error, file.path, file.path.rpartition("/")[0]):
             raise
         yield BadLine(Rejected(Reason.FILE_UNREADABLE, f"{error.strerror}."), 0, "")
 

@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from itertools import islice
 from typing import IO, NamedTuple
 
 from spanloom_beam.errors import UsageError
@@ -69,11 +70,6 @@ def require_extra(scheme: str, what: str) -> None:
         if find_spec(module):
             return
     raise UsageError(f"{what} needs the spanloom[{extra}] extra")
-
-
-def is_about(error: OSError, path: str) -> bool:
-    """Whether an error is this file's own fault, and not that of the machine or the network, which fails the run."""
-    return error.filename == path and error.errno in (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ELOOP)
 
 
 def local_file(path: str) -> File:
@@ -163,6 +159,37 @@ class Storage:
         stream.write(data)
         self.finish(stream, path)
 
+    def read_tagged(self, url: str) -> tuple[bytes, str] | None:
+        """A small object's content, and the tag that `write_if` takes. None if there is no such object."""
+        client, bucket, key = self._locate(url)
+        return client.get_tagged(bucket, key)
+
+    def write_if(self, url: str, data: bytes, tag: str | None) -> bool:
+        """Write an object if it still has this tag, or with None if it does not exist. Returns whether it did."""
+        client, bucket, key = self._locate(url)
+        return client.put_if(bucket, key, data, tag)
+
+    def is_about(self, error: OSError, path: str, folder: str) -> bool:
+        """Whether an error is this file's own fault. That of the machine, the network or a whole store fails the run.
+
+        A store also answers 403 to an identity that may list but not read, or lacks the key that objects are encrypted
+        with. So a refusal is the object's own only if another object in the input `folder` can be read.
+
+        Raises:
+            OSError: None can.
+        """
+        if error.filename != path or error.errno not in (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ELOOP):
+            return False
+        if error.errno != errno.EACCES or not is_url(path):
+            return True
+        others = [file.path for file in islice(self.walk(folder), 1000) if file.size and file.path != path]
+        for other in others[:: len(others) // 16 + 1]:
+            client, bucket, key = self._locate(other)
+            with suppress(PermissionError, FileNotFoundError):
+                client.get(bucket, key, 0, 1)
+                return True
+        raise OSError(f"{path}: {error.strerror}, and no other object in {folder} can be read")
+
     def move(self, sources: list[str], targets: list[str]) -> None:
         """Each target appears whole or not at all. An object store copies, within a bucket, and keeps the sources."""
         if sources and is_url(sources[0]):
@@ -229,13 +256,10 @@ FROM_ENVIRONMENT = Storage(())
 @cache
 def _connect(scheme: str, beam_options: tuple[str, ...], _process: int) -> cloud.Client:
     """One client for each process, as a forked worker must not share its parent's connections."""
-    from apache_beam.options.pipeline_options import PipelineOptions
-
-    options = PipelineOptions(list(beam_options))
     if scheme == "s3":  # Each client needs an extra that may not be installed.
         from spanloom_beam.storage.cloud.s3 import S3Client
 
-        return S3Client(options)
+        return S3Client(beam_options)
     from spanloom_beam.storage.cloud.gs import GcsClient
 
-    return GcsClient(options)
+    return GcsClient(beam_options)

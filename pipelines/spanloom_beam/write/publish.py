@@ -8,11 +8,10 @@ short of committing, the old ones if it got that far.
 
 from __future__ import annotations
 
-import fcntl
 import os
 import secrets
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -30,6 +29,7 @@ from spanloom_beam.config import Config
 from spanloom_beam.days import dated
 from spanloom_beam.errors import RunFailed, UsageError
 from spanloom_beam.storage import Storage, manifest
+from spanloom_beam.storage.lock import locked
 from spanloom_beam.write.gates import failed_gates
 from spanloom_beam.write.replacing import refuse_worse
 
@@ -66,12 +66,12 @@ class Run:
         self.store = Storage(config.beam_options)
 
     def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"_held": ExitStack()}
+        config = self.config.for_workers()
+        return self.__dict__ | {"_held": ExitStack(), "config": config, "store": Storage(config.beam_options)}
 
     def __enter__(self) -> Run:
         with ExitStack() as held:
-            if not storage.is_url(self.out):
-                self._lock(held)
+            held.enter_context(locked(self.out, self.store))
             self._earlier = self.published()
             if not storage.is_url(self.out):
                 self._sweep()
@@ -82,7 +82,8 @@ class Run:
                 os.mkdir(self.work, 0o700 if self.config.runner == "direct" else 0o777)
             held.push(self._clean_up)
             self.store.write(storage.join(self.work, _LEASE), b"")
-            if storage.is_url(self.out):  # After the lease, so that of two runs that start together one sees the other.
+            # After the lease, so that in a store that ignores the lock's conditions, one of two runs sees the other.
+            if storage.is_url(self.out):
                 self._sweep(but=self.work)
             self._replaced = manifest.listed_files(self._earlier) if self._earlier else self._orphans()
             if self.config.runner == "direct":
@@ -109,20 +110,6 @@ class Run:
                 f"{self.out} holds shards of a run whose manifest is gone; pass --overwrite to replace them"
             )
         return paths
-
-    def _lock(self, held: ExitStack) -> None:
-        """The lock is on the folder itself and ends with the process, so no crash can leave it behind."""
-        made = not os.path.exists(self.out)
-        try:
-            os.makedirs(self.out, exist_ok=True)
-        except (FileExistsError, NotADirectoryError):
-            raise UsageError(f"{self.out} is not a folder") from None
-        try:
-            fcntl.flock(held.enter_context(storage.opened_folder(self.out)), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"another run is writing to {self.out}") from None
-        if made:
-            held.callback(_remove_if_empty, self.out)
 
     def _local_scratch(self, held: ExitStack) -> str:
         prefix = f"spanloom-{make_id(os.getuid(), self.out, length=12)}-"
@@ -190,7 +177,7 @@ class Run:
         return document
 
     def _check_lease(self) -> None:
-        """In an object store, a later run takes the folder over by deleting this run's lease file."""
+        """A run that finds the lock expired, or free as a detached run leaves it, deletes this run's lease file."""
         if self.store.find(storage.join(self.work, _LEASE)) is None or self.published() != self._earlier:
             raise RunFailed(f"another run has taken over {self.out}")
 
@@ -216,8 +203,3 @@ class Run:
                 [storage.join(self.out, path) for path in touched if path not in kept and manifest.is_own_file(path)]
             )
         self.store.delete_folder(work)
-
-
-def _remove_if_empty(folder: str) -> None:
-    with suppress(OSError):
-        os.rmdir(folder)

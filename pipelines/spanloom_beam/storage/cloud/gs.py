@@ -1,13 +1,14 @@
 """Google Cloud Storage."""
 
 import errno
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO
 
 from apache_beam.io.gcp.gcsio import create_storage_client
-from apache_beam.options.pipeline_options import GoogleCloudOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from google.api_core import exceptions
 from google.auth.exceptions import GoogleAuthError
 from google.cloud.storage.exceptions import DataCorruption
@@ -25,7 +26,7 @@ def _translated(bucket: str, key: str) -> Iterator[None]:
     try:
         yield
     except exceptions.GoogleAPICallError as error:
-        answer = f"Cloud Storage answered {type(error).__name__}"
+        answer = f"Cloud Storage answered {type(error).__name__}: {_explanation(error)}"
         if error.code in _OWN_FAULTS:
             raise OSError(_OWN_FAULTS[error.code], answer, url) from None
         raise OSError(f"{url}: {answer}") from None
@@ -33,10 +34,19 @@ def _translated(bucket: str, key: str) -> Iterator[None]:
         raise OSError(f"{url}: {error}") from None
 
 
+def _explanation(error: exceptions.GoogleAPICallError) -> str:
+    """The service's own words. The client's text for a failed download or upload leaves them out, or buries them."""
+    body = getattr(error.response, "text", None) or error.message
+    with suppress(ValueError, KeyError, TypeError):
+        body = json.loads(body)["error"]["message"]
+    return str(body)[:500].rstrip(".")
+
+
 class GcsClient:
     """Each request is safe to repeat, so each is retried, which by default the client does only for reads."""
 
-    def __init__(self, options: Any) -> None:
+    def __init__(self, beam_options: tuple[str, ...]) -> None:
+        options = PipelineOptions(list(beam_options))
         self._client = create_storage_client(options, use_credentials=not options.view_as(GoogleCloudOptions).no_auth)
 
     def list(self, bucket: str, prefix: str) -> Iterator[Entry]:
@@ -63,6 +73,19 @@ class GcsClient:
         size = os.fstat(content.fileno()).st_size
         with _translated(bucket, key):
             self._client.bucket(bucket).blob(key).upload_from_file(content, size=size, retry=DEFAULT_RETRY)
+
+    def get_tagged(self, bucket: str, key: str) -> tuple[bytes, str] | None:
+        blob = self._client.bucket(bucket).blob(key)
+        with suppress(FileNotFoundError), _translated(bucket, key):
+            return bytes(blob.download_as_bytes()), str(blob.generation or 0)  # The download sets the generation.
+        return None
+
+    def put_if(self, bucket: str, key: str, content: bytes, tag: str | None) -> bool:
+        blob = self._client.bucket(bucket).blob(key)
+        with _translated(bucket, key), suppress(exceptions.PreconditionFailed):
+            blob.upload_from_string(content, if_generation_match=int(tag or 0), retry=DEFAULT_RETRY)
+            return True
+        return False
 
     def copy(self, bucket: str, key: str, target: str) -> None:
         within = self._client.bucket(bucket)
