@@ -41,6 +41,7 @@ def command(recipe: Recipe) -> list:
     if script.endswith(".py"):
         return [recipe.folder / "bin" / "python", LAB / "recipes" / script, *arguments]
     # Node looks for packages beside the script.
+    shutil.copy(LAB / "recipes" / "kit.mjs", recipe.folder)
     return ["node", shutil.copy(LAB / "recipes" / script, recipe.folder), *arguments]
 
 

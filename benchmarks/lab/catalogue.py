@@ -37,7 +37,12 @@ class Recipe:
     @property
     def runs(self) -> list[dict]:
         scenarios = self.scenarios + ["team"] * self.team
-        return [{"api": api, "scenario": scenario} for api in self.apis for scenario in scenarios]
+        runs = [{"api": api, "scenario": scenario} for api in self.apis for scenario in scenarios]
+        return [run for run in runs if not any(gap.get("skip") for gap in self.gaps_in(**run))]
+
+    def gaps_in(self, api: str, scenario: str) -> list[dict]:
+        gaps = (GAPS[name] for name in self.gaps)
+        return [gap for gap in gaps if api in gap.get("apis", [api]) and scenario in gap.get("scenarios", [scenario])]
 
     def versions(self) -> str:
         return ", ".join(f"{package} {self._version(package)}" for package in self.packages)

@@ -84,9 +84,9 @@ class Handler(BaseHTTPRequestHandler):
         run.exchanges.append({"agent": request.agent, "request": asdict(request), "reply": asdict(reply)})
         if body.get("stream"):
             kind = "application/vnd.amazon.eventstream" if api == "bedrock" else "text/event-stream"
-            self.send(b"".join(APIS[api].stream(reply, body["model"], body)), kind)
+            self.send(b"".join(APIS[api].stream(reply, body)), kind)
         else:
-            self.send(json.dumps(APIS[api].whole(reply, body["model"])).encode())
+            self.send(json.dumps(APIS[api].whole(reply, body)).encode())
 
     def send(self, data: bytes, kind: str = "application/json") -> None:
         self.send_response(200)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.lab.apis.parts import text_of
-from benchmarks.lab.catalogue import GAPS, Recipe
+from benchmarks.lab.catalogue import Recipe
 
 ID_PREFIXES = {"chat": "call_", "responses": "call_", "anthropic": "toolu_", "bedrock": "tooluse_"}
 
@@ -15,9 +15,6 @@ def write_expected(recipe: Recipe, api: str, folder: Path) -> list[str]:
     runs = {run["scenario"]: run for run in json.loads((folder / "wire.json").read_bytes())}
     lines, broken = [], []
     for scenario in (run["scenario"] for run in recipe.runs if run["api"] == api):
-        gaps = [GAPS[name] for name in recipe.gaps if _applies(GAPS[name], api, scenario)]
-        if any(gap.get("skip") for gap in gaps):
-            continue
         run = runs.get(scenario, {"exchanges": [], "traces": []})
         main = [exchange for exchange in run["exchanges"] if exchange["agent"] == "main"]
         if not main or main[-1]["reply"]["calls"] or len(run["traces"]) != 1:
@@ -25,15 +22,11 @@ def write_expected(recipe: Recipe, api: str, folder: Path) -> list[str]:
             continue
         line = {"trace_id": run["traces"][0], "why": f"{folder.name}, {recipe.versions()}, {scenario}"}
         line |= _from_wire(main, api) | _other_rows(run["exchanges"])
-        for gap in gaps:
+        for gap in recipe.gaps_in(api, scenario):
             line = _allowing(gap, line)
         lines.append(json.dumps(line, ensure_ascii=False) + "\n")
     (folder / "expected.jsonl").write_text("".join(lines), encoding="utf-8")
     return broken
-
-
-def _applies(gap: dict, api: str, scenario: str) -> bool:
-    return api in gap.get("apis", [api]) and scenario in gap.get("scenarios", [scenario])
 
 
 def _from_wire(exchanges: list[dict], api: str) -> dict:
@@ -80,6 +73,12 @@ def _allowing(gap: dict, line: dict) -> dict:
             message["content"] = None
         if message["role"] == "tool" and "unwrap" in gap:
             message["content"] = _unwrapped(message["content"], gap["unwrap"])
+        if message["role"] == "tool" and gap.get("unquote") and message["content"].startswith('"'):
+            message["content"] = json.loads(message["content"])
+        for call in message.get("tool_calls", ()) if gap.get("any_ids") else ():
+            call["id"] = "*"
+    if gap.get("no_prompt"):
+        line["messages"] = line["messages"][1:]
     omitted = gap.get("omit", ())
     kept = {key: value for key, value in line.items() if key not in omitted}
     # A line with no status asks for "ok", and one with a null status for any.

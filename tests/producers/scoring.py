@@ -103,14 +103,15 @@ def _with_ids_of(row, expected):
     if "messages" not in expected:
         return expected
     own = iter([call["id"] for message in row["messages"] for call in message.get("tool_calls", ())])
-    messages, waiting = [], []
+    messages, waiting, known = [], [], set()
     for message in expected["messages"]:
         if calls := message.get("tool_calls"):
+            known = {call["id"] for call in calls} - {"*"}
             ids = [next(own, None) for _ in calls]
             waiting = [id_ for id_, call in zip(ids, calls, strict=True) if call["id"] == "*"]
             renamed = [call | {"id": id_} if call["id"] == "*" else call for id_, call in zip(ids, calls, strict=True)]
             message = message | {"tool_calls": renamed}
-        elif message["role"] == "tool" and waiting and message.get("tool_call_id") in ("*", None):
+        elif message["role"] == "tool" and waiting and message.get("tool_call_id") not in known:
             message = message | {"tool_call_id": waiting.pop(0)}
         messages.append(message)
     return expected | {"messages": messages}

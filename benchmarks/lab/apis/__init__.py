@@ -1,4 +1,4 @@
-"""One module per model API. Each has `read(body)`, `whole(reply, model)` and `stream(reply, model, body)`."""
+"""One module per model API. Each has `read(body)`, `whole(reply, body)` and `stream(reply, body)`."""
 
 from benchmarks.lab.apis import anthropic, bedrock, chat, gemini, responses
 

@@ -18,7 +18,7 @@ def read(body: dict) -> Request:
     return Request(messages, [tool["name"] for tool in body.get("tools") or ()])
 
 
-def whole(reply: Reply, model: str) -> dict:
+def whole(reply: Reply, body: dict) -> dict:
     content: list[dict] = []
     if reply.thinking:
         content.append({"type": "thinking", "thinking": reply.thinking, "signature": "c2VhbA=="})
@@ -30,7 +30,7 @@ def whole(reply: Reply, model: str) -> dict:
         "id": f"msg_{reply.id}",
         "type": "message",
         "role": "assistant",
-        "model": model,
+        "model": body["model"],
         "content": content,
         "stop_reason": ENDINGS[reply.ending],
         "stop_sequence": None,
@@ -43,8 +43,8 @@ def whole(reply: Reply, model: str) -> dict:
     }
 
 
-def stream(reply: Reply, model: str, body: dict) -> Iterator[bytes]:
-    done = whole(reply, model)
+def stream(reply: Reply, body: dict) -> Iterator[bytes]:
+    done = whole(reply, body)
     opening = done | {"content": [], "stop_reason": None, "usage": done["usage"] | {"output_tokens": 1}}
     yield server_sent({"type": "message_start", "message": opening})
     arguments = (call.text for call in reply.calls)

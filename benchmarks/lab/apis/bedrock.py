@@ -22,7 +22,7 @@ def read(body: dict) -> Request:
     return Request(messages, [tool["toolSpec"]["name"] for tool in tools if "toolSpec" in tool])
 
 
-def whole(reply: Reply, model: str) -> dict:
+def whole(reply: Reply, body: dict) -> dict:
     content: list[dict] = []
     if reply.thinking:
         content.append({"reasoningContent": {"reasoningText": {"text": reply.thinking, "signature": "c2VhbA=="}}})
@@ -45,8 +45,8 @@ def whole(reply: Reply, model: str) -> dict:
     }
 
 
-def stream(reply: Reply, model: str, body: dict) -> Iterator[bytes]:
-    done = whole(reply, model)
+def stream(reply: Reply, body: dict) -> Iterator[bytes]:
+    done = whole(reply, body)
     yield _frame("messageStart", {"role": "assistant"})
     arguments = (call.text for call in reply.calls)
     for index, block in enumerate(done["output"]["message"]["content"]):

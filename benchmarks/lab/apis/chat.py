@@ -18,7 +18,7 @@ def read(body: dict) -> Request:
     return Request(messages, [tool["function"]["name"] for tool in body.get("tools") or ()])
 
 
-def whole(reply: Reply, model: str) -> dict:
+def whole(reply: Reply, body: dict) -> dict:
     message = {"role": "assistant", "content": reply.text or None}
     if reply.thinking:
         message["reasoning_content"] = reply.thinking
@@ -31,7 +31,7 @@ def whole(reply: Reply, model: str) -> dict:
         "id": f"chatcmpl-{reply.id}",
         "object": "chat.completion",
         "created": 1790000000,
-        "model": model,
+        "model": body["model"],
         "choices": [{"index": 0, "message": message, "finish_reason": ENDINGS[reply.ending]}],
         "usage": {
             "prompt_tokens": reply.prompt_tokens,
@@ -43,8 +43,8 @@ def whole(reply: Reply, model: str) -> dict:
     }
 
 
-def stream(reply: Reply, model: str, body: dict) -> Iterator[bytes]:
-    done = whole(reply, model)
+def stream(reply: Reply, body: dict) -> Iterator[bytes]:
+    done = whole(reply, body)
     chunk = done | {"object": "chat.completion.chunk", "usage": None}
     deltas: list[dict] = [{"role": "assistant", "content": ""}, *({"content": text} for text in pieces(reply.text))]
     for index, call in enumerate(reply.calls):

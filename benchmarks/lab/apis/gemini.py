@@ -14,7 +14,8 @@ def read(body: dict) -> Request:
             if answer := _either(part, "functionResponse", "function_response"):
                 messages.append(result("*", json.dumps(answer["response"], ensure_ascii=False)))
         messages += said("assistant" if content.get("role") == "model" else "user", content["parts"])
-    groups = [_either(tool, "functionDeclarations", "function_declarations") for tool in body.get("tools") or ()]
+    tools = [body["tools"]] if isinstance(body.get("tools"), dict) else body.get("tools") or ()
+    groups = [_either(tool, "functionDeclarations", "function_declarations") for tool in tools]
     return Request(messages, [function["name"] for group in groups for function in group])
 
 
@@ -22,7 +23,7 @@ def _either(value: dict, camel: str, snake: str):
     return value.get(camel) or value.get(snake)
 
 
-def whole(reply: Reply, model: str) -> dict:
+def whole(reply: Reply, body: dict) -> dict:
     parts: list[dict] = [{"text": reply.thinking, "thought": True}] if reply.thinking else []
     parts += [{"text": reply.text}] if reply.text else []
     parts += [{"functionCall": {"name": call.name, "args": call.arguments}} for call in reply.calls]
@@ -36,18 +37,18 @@ def whole(reply: Reply, model: str) -> dict:
     return {
         "candidates": [_candidate(parts) | {"finishReason": "MAX_TOKENS" if reply.cut else "STOP"}],
         "usageMetadata": {name: count for name, count in usage.items() if count},
-        "modelVersion": model,
+        "modelVersion": body["model"],
         "responseId": reply.id,
     }
 
 
-def stream(reply: Reply, model: str, body: dict) -> Iterator[bytes]:
-    done = whole(reply, model)
+def stream(reply: Reply, body: dict) -> Iterator[bytes]:
+    done = whole(reply, body)
     (candidate,) = done["candidates"]
     calls = [part for part in candidate["content"]["parts"] if "functionCall" in part]
     *early, last = [[{"text": text}] for text in pieces(reply.text)] + ([calls] if calls else [])
     for parts in early:
-        yield server_sent({"candidates": [_candidate(parts)], "modelVersion": model, "responseId": reply.id})
+        yield server_sent({"candidates": [_candidate(parts)], "modelVersion": body["model"], "responseId": reply.id})
     yield server_sent(done | {"candidates": [candidate | _candidate(last)]})
 
 

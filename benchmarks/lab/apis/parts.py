@@ -5,7 +5,7 @@ import json
 
 def text_of(content: str | list[dict] | None) -> str:
     if isinstance(content, list):
-        return "".join(part.get("text", "") for part in content)
+        return "\n".join(part["text"] for part in content if part.get("text"))
     return content or ""
 
 

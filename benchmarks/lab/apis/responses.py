@@ -17,7 +17,7 @@ def read(body: dict) -> Request:
     return Request(messages, [tool["name"] for tool in body.get("tools") or ()])
 
 
-def whole(reply: Reply, model: str) -> dict:
+def whole(reply: Reply, body: dict) -> dict:
     status = "incomplete" if reply.cut else "completed"
     output: list[dict] = []
     if reply.thinking:
@@ -36,14 +36,15 @@ def whole(reply: Reply, model: str) -> dict:
         "id": f"resp_{reply.id}",
         "object": "response",
         "created_at": 1790000000,
-        "model": model,
+        "model": body["model"],
+        "instructions": body.get("instructions"),
         "status": status,
         "error": None,
         "incomplete_details": {"reason": "max_output_tokens"} if reply.cut else None,
         "output": output,
         "parallel_tool_calls": True,
         "tool_choice": "auto",
-        "tools": [],
+        "tools": body.get("tools") or [],
         "usage": {
             "input_tokens": reply.prompt_tokens,
             "output_tokens": reply.completion_tokens,
@@ -54,8 +55,8 @@ def whole(reply: Reply, model: str) -> dict:
     }
 
 
-def stream(reply: Reply, model: str, body: dict) -> Iterator[bytes]:
-    done = whole(reply, model)
+def stream(reply: Reply, body: dict) -> Iterator[bytes]:
+    done = whole(reply, body)
     events = [("created", {"response": done | {"status": "in_progress", "output": [], "usage": None}})]
     for index, item in enumerate(done["output"]):
         place = {"output_index": index, "item_id": item["id"]}

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 import kit
 
 kit.export()
+client = import_module(sys.argv[1])
 for name in sys.argv[2:]:
     resolve_name(name)().instrument()
-kit.run(import_module(sys.argv[1]).converse)
+kit.run(client.converse)

@@ -4,8 +4,8 @@ The audit must catch the producers that no dialect knows. So it goes by the shap
 attribute names, and asks no dialect.
 """
 
-from spanloom.audit.calls import audit_calls
+from spanloom.audit.calls import CallAudit
 from spanloom.audit.leftovers import audit_leftovers, explain_refusal
 from spanloom.audit.texts import audit_texts
 
-__all__ = ["audit_calls", "audit_leftovers", "audit_texts", "explain_refusal"]
+__all__ = ["CallAudit", "audit_leftovers", "audit_texts", "explain_refusal"]

@@ -1,27 +1,53 @@
 """Signs on a model call's own span that it was sent, or said, more than was read."""
 
-import re
-
 from spanloom import jsonio
+from spanloom.audit.parents import Parent, shows_tools
 from spanloom.audit.signs import LONG, Hint, Sign, sentences_in, signs_in
 from spanloom.formats.base import members_of
-from spanloom.formats.otel import OtelReasoningPart, OtelSpan, OtelTextPart, OtelToolCallPart
+from spanloom.formats.otel import OtelReasoningPart, OtelSpan, OtelTextPart, OtelToolCallPart, look_up
 from spanloom.formats.outcome import asks_for_tools, is_normal_end
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
-from spanloom.spans.facts import facts_of
 from spanloom.spans.values import as_count, as_name, is_true, listed, parsed
 
 _CHARACTERS_A_TOKEN = 4
 _SPARE_TOKENS = 50
 """What a provider may add to any input, such as the marks between messages."""
-_REASON = re.compile(r'"(?:finish|stop)_?[rR]eason":"([^"]*)"')
-_TOOL_LIST = re.compile(r"""["'](tools|functions|function_?[dD]eclarations)["']: ?\[""")
+_MOST_SENTENCES = 100
+"""Each is searched for in all that was read, so only the longest are."""
 _NO_VALUE = ("[]", "{}", "None", "null", "0", "false", "False")
 
 
-def audit_calls(calls: list[Call], response_ids: set[str | None], spans: dict[str, OtelSpan], losses: Losses) -> None:
-    """Check the calls of one conversation. `response_ids` are those of every call in the trace."""
+class CallAudit:
+    """Checks the calls of each conversation in a trace."""
+
+    __slots__ = ("_parents", "_response_ids", "_spans")
+
+    def __init__(self, calls: list[Call], spans: dict[str, OtelSpan]) -> None:
+        self._response_ids = {call.facts.response_id for call in calls}
+        self._spans = spans
+        self._parents: dict[str, Parent] = {}
+
+    def check(self, calls: list[Call], losses: Losses) -> None:
+        found = _check_own_spans(calls, self._response_ids)
+        first, last = calls[0], calls[-1]
+        if not (last.finish_reasons or last.failed) and (parent := self._parent_of(last)):
+            found.add(Loss.ANSWER_STOPPED, not parent.stopped_texts.isdisjoint(_texts_of(last)[-1:]))
+        if not any(call.facts.tools for call in calls):
+            parent = self._parent_of(first)
+            if shows_tools(signs_in(first.span.attributes)) or (parent and parent.has_tools):
+                found.add(Loss.INPUT_UNREAD)
+        if last.facts.tokens.completion and _is_last_chunk(last):
+            found.add(Loss.ANSWER_CUT)
+        if found:
+            losses.cover(found)
+
+    def _parent_of(self, call: Call) -> Parent | None:
+        span = self._spans.get(call.span.parent_span_id or "")
+        return self._parents.setdefault(span.span_id, Parent(span)) if span else None
+
+
+def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses:
     found = Losses()
     for call in calls:
         if call.retried or call.failed:
@@ -45,35 +71,27 @@ def audit_calls(calls: list[Call], response_ids: set[str | None], spans: dict[st
                 found.add(Loss.CONTENT_MISSING)
         elif facts.settings and (facts.tokens.completion or 0) >= (facts.settings.get("max_output_tokens") or 1e18):
             found.add(Loss.ANSWER_STOPPED)
-    last = calls[-1]
-    if not (last.finish_reasons or last.failed) and _was_stopped_above(last, spans):
-        found.add(Loss.ANSWER_STOPPED)
-    if not any(call.facts.tools for call in calls) and _has_unread_tools(calls[0], spans):
-        found.add(Loss.INPUT_UNREAD)
-    if found:
-        losses.cover(found)
+    return found
 
 
-def _was_stopped_above(call: Call, spans: dict[str, OtelSpan]) -> bool:
-    """Whether the span around a call, which passes its reply on, has the finish reason that the call's own lacks."""
-    parent = spans.get(call.span.parent_span_id or "")
-    said = [part.content for message in call.reply for part in message.parts if type(part) is OtelTextPart]
-    if parent is None or not said:
+def _texts_of(call: Call) -> list[str]:
+    return [part.content for message in call.reply for part in message.parts if type(part) is OtelTextPart]
+
+
+def _is_last_chunk(call: Call) -> bool:
+    """OpenLLMetry records a streamed Gemini reply as its last chunk, with the usage of the whole and no other sign.
+
+    Its count has no hidden thinking in it, as other producers' may, so a text of fewer bytes than tokens is not all.
+    """
+    if "gemini" not in (call.facts.requested_model or "") or call.facts.tokens.reasoning or _calls_tools(call):
         return False
-    outputs = [sign.value for sign in signs_in(parent.attributes) if "input" not in sign.name.lower()]
-    recorded = jsonio.canonical(
-        [list(map(parsed, outputs)), [members_of(each) for each in parent.output_messages or ()]]
+    size = sum(len(text.encode(errors="replace")) for text in _texts_of(call))
+    if size >= (call.facts.tokens.completion or 0):
+        return False
+    provider, total = (
+        look_up(call.span.attributes, f"gen_ai.{name}") for name in ("provider.name", "usage.total_tokens")
     )
-    reasons = _REASON.findall(text := recorded.decode())
-    return bool(reasons) and not is_normal_end(reasons[-1]) and _is_in(said[-1], text)
-
-
-def _has_unread_tools(call: Call, spans: dict[str, OtelSpan]) -> bool:
-    """Whether tools' schemas are on the call's span, or on one around it that names a model too."""
-    parent = spans.get(call.span.parent_span_id or "")
-    holders = [call.span, parent] if parent and facts_of(parent).requested_model else [call.span]
-    texts = (str(sign.value) for span in holders for sign in signs_in(span.attributes) if sign.hint is Hint.TEXT)
-    return any("properties" in text and _TOOL_LIST.search(text) for text in texts)
+    return provider == "gcp.gen_ai" and total is not None
 
 
 def _may_think_aloud(call: Call) -> bool:
@@ -101,16 +119,20 @@ def _loss_shown_by(sign: Sign, call: Call) -> Loss | None:
     hint, name, value = sign
     if hint is Hint.FINISH_REASON:
         reason = as_name(next(iter(listed(parsed(value))), None))
-        is_new = reason and not (call.finish_reasons and not is_normal_end(call.finish_reasons[0]))
+        # Beside a finish reason, vLLM's `stop_reason` is the token or text at which the model stopped.
+        is_token = call.finish_reasons and name.endswith("stop_reason") and not str(reason)[:1].isalpha()
+        is_new = reason and not is_token and not (call.finish_reasons and not is_normal_end(call.finish_reasons[0]))
         return Loss.ANSWER_STOPPED if is_new and not is_normal_end(str(reason).strip("[]()'\" ,")) else None
     if hint is Hint.REFERENCE:
         unread = not call.facts.tools if "definitions" in name else "instruction" in name and not call.prompt
     elif hint is Hint.MESSAGE_COUNT:
         unread = (as_count(value, Losses()) or 0) > len(call.history) + len(call.prompt)
     elif hint is Hint.PROMPT:
-        unread = type(value) is str and value not in _NO_VALUE and not call.prompt and not _is_all_read(value, call)
+        is_text = type(value) is str and (" " in value or not value.isascii())  # Not the name or version of one.
+        unread = is_text and not call.prompt and not _is_in(value, _what_was_read(call))
     elif hint is Hint.TOOL_CALLS:
-        unread = type(value) in (str, list) and value not in _NO_VALUE and _is_of_reply(name) and not _calls_tools(call)
+        has_some = type(value) in (str, list, dict) and value not in _NO_VALUE
+        unread = has_some and _is_of_reply(name) and not _calls_tools(call)
     else:
         unread = hint is Hint.CUT and is_true(value)
     return Loss.INPUT_UNREAD if unread else None
@@ -130,21 +152,19 @@ def _is_in(sentence: str, read: str) -> bool:
     return jsonio.dumps(sentence.strip()[:60].encode(errors="replace").decode()).decode()[1:-1] in read
 
 
-def _is_all_read(text: str, call: Call) -> bool:
-    return _is_in(text, _what_was_read(call))
-
-
 def _has_unread_text(call: Call, signs: list[Sign]) -> bool:
     """Whether the call reports far more input tokens than were read, and its span has other text to explain them."""
     reported = call.facts.tokens.prompt or 0
     texts = [sign.value for sign in signs if sign.hint is Hint.TEXT] if reported > _SPARE_TOKENS else None
     if not texts:
         return False
-    read = _what_was_read(call)
     said = sum(len(str(getattr(part, "content", part))) for message in call.history for part in message.parts)
     said += len(str(call.prompt)) + len(str(call.facts.tools or ""))
     missing = reported - said / _CHARACTERS_A_TOKEN - _SPARE_TOKENS
     if missing < reported / 2:
         return False
-    unread = sum(len(sentence) for text in texts for sentence in sentences_in(text) if not _is_in(sentence, read))
+    read, sentences = _what_was_read(call), sorted(set(sentences_in(texts)), key=lambda text: (-len(text), text))
+    sample = sentences[:_MOST_SENTENCES]
+    share = sum(len(text) for text in sample if not _is_in(text, read)) / (sum(map(len, sample)) or 1)
+    unread = share * sum(map(len, sentences))
     return unread >= max(LONG, missing * _CHARACTERS_A_TOKEN / 10)

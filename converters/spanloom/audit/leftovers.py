@@ -1,5 +1,6 @@
 """The spans that are in no conversation, and whether any of them should have been."""
 
+import re
 from bisect import bisect_right
 from itertools import accumulate
 
@@ -13,11 +14,11 @@ from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import JUDGE, OTHER, TOOL
 from spanloom.spans.values import as_count
 
-_ROLES = ('"role"', "'role'", "role=")
+_ROLE = re.compile(r"""\b_?role(\\*["']:|=)""")
 
 
 def _holds_messages(sign: Sign) -> bool:
-    return sign.hint is Hint.TEXT and any(role in str(sign.value) for role in _ROLES)
+    return sign.hint is Hint.ROLE or (sign.hint is Hint.TEXT and _ROLE.search(str(sign.value)) is not None)
 
 
 def _shows_a_call(span: OtelSpan) -> bool:

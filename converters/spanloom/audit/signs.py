@@ -12,6 +12,8 @@ from spanloom.spans.values import parsed
 
 LONG = 200
 """A text of this many characters could be part of a conversation."""
+_MOST_OPENINGS = 4
+"""How many times a value may have been made text, within a value that was made text."""
 
 
 class Hint(Enum):
@@ -28,6 +30,7 @@ class Hint(Enum):
     TOKENS = r"(input|prompt)_tokens?(_count)?|token_count_prompt|tokens_in"
     USAGE = r"usage(_details|_metadata)?"
     MODEL = r"model(_name|_id)?"
+    ROLE = r"\d+_(message_)?role"
     TEXT = r"(?!)"
     """Any other attribute whose value is a long text."""
 
@@ -39,6 +42,7 @@ class Sign(NamedTuple):
 
 
 _WORD_BREAK = re.compile(r"[.\-]|(?<=[a-z])(?=[A-Z])")
+_IN_LIST = re.compile(r"\.\d+\.")
 _ENDINGS = [(hint, re.compile(rf"(?:^|_)(?:{hint.value})$")) for hint in Hint]
 _NOTHING, _TEXT = Hint.NOTHING, Hint.TEXT
 
@@ -47,7 +51,9 @@ _NOTHING, _TEXT = Hint.NOTHING, Hint.TEXT
 def _hint(prefix: str, key: str) -> tuple[Hint, str]:
     name = f"{prefix}.{key}" if prefix else key
     words = _WORD_BREAK.sub("_", name[-100:]).lower()
-    return next((hint for hint, ending in _ENDINGS if ending.search(words)), _TEXT), name
+    hint = next((hint for hint, ending in _ENDINGS if ending.search(words)), _TEXT)
+    # Within a list of messages, a model and its usage are those of an earlier call.
+    return _NOTHING if hint in (Hint.TOKENS, Hint.USAGE, Hint.MODEL) and _IN_LIST.search(name) else hint, name
 
 
 def signs_in(attributes: Json) -> list[Sign]:
@@ -70,17 +76,23 @@ def signs_in(attributes: Json) -> list[Sign]:
     return signs
 
 
-def sentences_in(value: Any) -> Iterator[str]:
-    """The texts of several words in a value, which may be JSON text or a printed Python value."""
-    pending = [value]
-    for item in pending:
+def texts_in(value: Any) -> Iterator[tuple[str, str]]:
+    """Each text in a value with the key that holds it, in order. JSON text and printed Python values are opened."""
+    pending: list[tuple[str, Any, int]] = [("", value, 0)]
+    while pending:
+        key, item, openings = pending.pop()
         if type(item) is str:
-            inner = read_printed(parsed(item))
-            if inner is not item:
-                pending.append(inner)
-            elif item.count(" ") >= 4 or (len(item) >= 40 and not item.isascii()):
-                yield item
+            inner = read_printed(parsed(item)) if openings < _MOST_OPENINGS else item
+            if inner is item:
+                yield key, item
+            else:
+                pending.append((key, inner, openings + 1))
         elif type(item) is dict:
-            pending += item.values()
+            pending += [(name, member, openings) for name, member in reversed(item.items())]
         elif type(item) is list:
-            pending += item
+            pending += [(key, member, openings) for member in reversed(item)]
+
+
+def sentences_in(value: Any) -> Iterator[str]:
+    """The texts of several words in a value."""
+    return (text for _, text in texts_in(value) if text.count(" ") >= 4 or (len(text) >= 40 and not text.isascii()))

@@ -5,14 +5,18 @@ import re
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifContent, AtifStep
 from spanloom.losses import Loss, Losses
-from spanloom.spans.parts import looks_like_parts
+from spanloom.spans.blocks import are_parts
 from spanloom.spans.printed import looks_printed
-from spanloom.spans.values import as_object, listed, parsed
+from spanloom.spans.values import as_object, first_of, listed, parsed
 
-_HIDDEN = r"redacted|masked|elided|scrubbed|filtered|omitted|hidden|sanitized|not[ _](serializable|captured|recorded)"
+_HIDDEN = r"redacted|masked|elided|scrubbed|not[ _](serializable|captured|recorded)"
+_LEFT_OUT = r"filtered|omitted|hidden|sanitized|truncated"
+"""Words that tools and people use too, so they count only alone or after a word for a message."""
+_WHAT = r"((content|message|text|input|output|prompt|response|value|data|base64_data)s?[ _])?"
 _MASK = re.compile(
-    rf"[\[<_*]+[^\]>]{{0,40}}\b({_HIDDEN}|truncated)[^\]>]{{0,60}}[\]>_*]+"
-    rf"|_*({_HIDDEN})(_+|[-_]by[-_]\w+)|\[object Object\]",
+    rf"""[\[<][^\]>"'\n]{{0,40}}(?<![a-z])({_HIDDEN})[^\]>\n]{{0,60}}[\]>]+|[\[<]{_WHAT}({_LEFT_OUT})[\]>]"""
+    rf"|(__|\*\*\*)({_HIDDEN}|{_LEFT_OUT})(__|\*\*\*)|({_HIDDEN})[-_]by[-_]\w+"
+    r"|(?-i:REDACTED)|\*{4,}|\[object Object\]",
     re.IGNORECASE,
 )
 """The whole of a text that a tracer or a gateway has replaced."""
@@ -21,11 +25,17 @@ _STUB = re.compile(r"\[(tool|tool[-_ ](call|result|use)|function[-_ ]call): [\w.
 _CUT = re.compile(r"(\.\.\.|…) ?[\[<(]truncated[^\]>)]{0,40}[\]>)]$", re.IGNORECASE)
 _SCRUBBED = "[Scrubbed due to "
 _MESSAGE_MEMBER = re.compile(
-    r"(\b_?|')(role|tool_calls|(tool_)?call_id|additional_kwargs|annotations|function_call)(=|': )(?:'|<|\[|\{|None)"
-    r"|\btype='(text|output_text|tool_use|function\w*)'|'type': '(text|output_text|tool_use|function\w*)'"
+    r"\b_?role(=|': )(<|'(system|developer|user|assistant|model|tool)')"
+    r"|\b(tool_calls|(tool_)?call_id|additional_kwargs|function_call)(=|': )(?:'|<|\[|\{|None)"
+    r"|\btype(=|': )'(output_text|tool_use|function_call\w*)'"
 )
 """What tells a printed message or tool call from an answer that is code, or a tool's own printed data."""
-_PRINTED_MODEL = re.compile(r"\w+=('|\[|None\b)")
+_PRINTED_PART = re.compile(r"\btype(=|': )'(text|function)'")
+_PART_CONTENT = re.compile(r"\b(text|content|arguments)(=|': )")
+_PRINTED_MODEL = re.compile(r"""(?=[^\n]*+$)\w++=(['"\[]|None\b).*?[^,] \w++=""")
+"""Pydantic's `str()`: members on one line, with no class around them."""
+_NEXT_STATEMENT = re.compile(r"\n\w")
+_BODY = re.compile(r'\[?\{\s*"')
 _ADDRESS = re.compile(r"<[\w.<> ]+ at 0x[0-9a-f]+>")
 _NO_MEDIA = re.compile(r"@@@|[\w-]*(attachment|media)://|\[|<|data:[^,]*,(?![\w+/=%-]*$)|data:[^,]*,$")
 """The start of a media path that is a tracer's reference to its own store, or data that it has cut."""
@@ -89,14 +99,28 @@ def _fault_of(text: str, *, is_result: bool) -> Loss | None:
     if _STUB.search(text[-120:]) or (not is_result and _CUT.search(text[-80:])):
         return Loss.CONTENT_MISSING
     if looks_printed(text) or _PRINTED_MODEL.match(text):
-        is_message = "tool_call_id=" in text if is_result else _MESSAGE_MEMBER.search(text)
-        return Loss.OBJECT_AS_TEXT if is_message else None
+        return Loss.OBJECT_AS_TEXT if ("tool_call_id=" in text if is_result else _is_printed_message(text)) else None
     if is_result:
         return None
-    is_parts = text.startswith('[{"') and type(blocks := parsed(text)) is list and _are_parts(blocks)
-    return Loss.OBJECT_AS_TEXT if is_parts or _ADDRESS.fullmatch(text) else None
+    return Loss.OBJECT_AS_TEXT if _ADDRESS.fullmatch(text) or (_BODY.match(text) and _is_record(parsed(text))) else None
 
 
-def _are_parts(blocks: list[object]) -> bool:
-    """An answer may be a JSON list of records too, so each must be a part with a type."""
-    return all(as_object(block).keys() != {"text"} and looks_like_parts([block]) for block in blocks)
+def _is_printed_message(text: str) -> bool:
+    """A `repr` is one expression. Code that goes on after it has a line that starts at the margin."""
+    if _NEXT_STATEMENT.search(text):
+        return False
+    return bool(_MESSAGE_MEMBER.search(text) or (_PRINTED_PART.search(text) and _PART_CONTENT.search(text)))
+
+
+def _is_record(value: object) -> bool:
+    """Whether JSON is a list of parts or a provider's response. An answer may be any other list or object."""
+    if type(value) is list:
+        return are_parts(value) and not any(as_object(block).keys() == {"text"} for block in value)
+    body = as_object(value)
+    first = as_object(next(iter(listed(first_of(body, "choices", "candidates"))), None))
+    return (
+        "role" in as_object(first_of(first, "message", "delta", "content"))
+        or body.get("object") == "response"
+        or body.keys() >= {"role", "content", "stop_reason"}
+        or body.keys() >= {"lc", "id", "kwargs"}
+    )

@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from spanloom.audit import audit_calls, audit_leftovers, audit_texts, explain_refusal
+from spanloom.audit import CallAudit, audit_leftovers, audit_texts, explain_refusal
 from spanloom.errors import Reason, Rejected
 from spanloom.formats import slots
 from spanloom.formats.atif import (
@@ -78,10 +78,10 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
 def _audit(found: Reconstruction, transcripts: list[Transcript]) -> None:
     """The main transcript comes first."""
     calls = [call for conversation in found.conversations for call in conversation.calls]
-    response_ids = {call.facts.response_id for call in calls}
+    audit = CallAudit(calls, found.tree.by_id)
     for transcript in transcripts:
         audit_texts(transcript.writer.steps, transcript.losses)
-        audit_calls(transcript.conversation.calls, response_ids, found.tree.by_id, transcript.losses)
+        audit.check(transcript.conversation.calls, transcript.losses)
     audit_leftovers(found.tree, calls, transcripts[0].losses)
 
 

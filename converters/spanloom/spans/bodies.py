@@ -19,11 +19,12 @@ _COUNTS = {
         "completion_tokens": "completion_tokens output_tokens outputTokens completionTokens candidates_token_count "
         "candidatesTokenCount output",
         "cached_tokens": "prompt_cached_tokens cached_tokens cache_read cache_read_input_tokens cacheReadInputTokens "
-        "cached_content_token_count cachedContentTokenCount cachedInputTokens input_cached_tokens input_cache_read",
+        "cached_content_token_count cachedContentTokenCount cachedInputTokens input_cached_tokens input_cache_read "
+        "cachedContentTokens cache_read_tokens",
         "cache_write_tokens": "prompt_cache_creation_tokens cache_creation_input_tokens cacheWriteInputTokens "
-        "cache_write_tokens cache_creation input_cache_creation",
-        "reasoning_tokens": "completion_reasoning_tokens reasoning_tokens reasoningTokens reasoning "
-        "thoughts_token_count thoughtsTokenCount output_reasoning_tokens output_reasoning",
+        "cache_write_tokens cache_creation_tokens cache_creation input_cache_creation",
+        "reasoning_tokens": "completion_reasoning_tokens reasoning_tokens reasoningTokens reasoning thinking_tokens "
+        "thoughts_token_count thoughtsTokenCount thoughtsTokens output_reasoning_tokens output_reasoning",
         "total_tokens": "total_tokens totalTokens total_token_count totalTokenCount total",
     }.items()
     for name in names.split()
@@ -33,8 +34,8 @@ _SETTINGS = {
     "top_p": ("top_p", "topP"),
     "max_output_tokens": ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens"),
 }
-_OPTIONS = ("config", "generation_config", "generationConfig", "inferenceConfig", "toolConfig")
-"""Gemini and Bedrock keep part of a request in these members."""
+_OPTIONS = ("config", "generation_config", "generationConfig", "inferenceConfig", "toolConfig", "kwargs")
+"""Gemini, Bedrock and traced functions keep part of a request in these members."""
 _REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 
 
@@ -51,9 +52,8 @@ def fill_from_request(span: Recorded, body: Json, *, has_prompt: bool = False) -
             span.fill(fact, setting)
     span.fill("requested_model", as_name(first_of(body, "model", "modelId")))
     span.fill("previous_response_id", as_name(body.get("previous_response_id")))
-    stored = first_of(body, "conversation", "cached_content", "cachedContent") or as_object(body.get("prompt")).get(
-        "id"
-    )
+    template = as_object(body.get("prompt")).get("id")
+    stored = first_of(body, "conversation", "cached_content", "cachedContent") or template
     span.fill("stored_input", as_name(stored) or as_name(as_object(stored).get("id")))
 
 
@@ -65,16 +65,19 @@ def offer_tools(span: Recorded, tools: Any) -> None:
         span.set("tools", tools)
 
 
-def fill_from_response(span: Recorded, body: Json, messages: list[Any]) -> None:
+def fill_from_response(span: Recorded, body: Json, messages: list[Any], *, has_prompt: bool) -> None:
     """`messages` are the body's own, as recorded."""
     message = as_object(messages[0]) if messages else {}
     about = as_object(as_object(message.get("message")).get("kwargs")) or as_object(message.get("message")) or message
+    if type(meta := message.get("meta")) is dict:  # Haystack keeps there what others keep around the message.
+        body = meta | body
     span.fill("response_status", as_name(body.get("status")))
     span.fill("model", as_name(first_of(body, "model", "model_version", "modelVersion")))
     if "usage" in body or "output" in body:
         span.fill("response_id", as_name(body.get("id")))
     if body.get("object") == "response":  # A Responses body repeats its request.
-        fill_from_request(span, {key: body.get(key) for key in ("tools", "previous_response_id", "conversation")})
+        repeated = ("instructions", "tools", "previous_response_id", "conversation", "prompt")
+        fill_from_request(span, {key: body.get(key) for key in repeated}, has_prompt=has_prompt)
     fill_from_summary(span, body)
     for holder in (body, about):
         fill_usage(span, first_of(holder, "usage_metadata", "usageMetadata"))
@@ -114,7 +117,8 @@ def fill_usage(span: Recorded, usage: Any) -> None:
             counts[_COUNTS[name]] = value
     if "cache_read_input_tokens" in usage and "input_tokens" in usage and "total_tokens" not in counts:
         # Anthropic's input count leaves out what was cached. A total that includes it tells the reader so.
-        counts["total_tokens"] = sum(count for count in counts.values() if type(count) is int)
+        parts = (count for fact, count in counts.items() if fact != "reasoning_tokens")
+        counts["total_tokens"] = sum(count for count in parts if type(count) is int)
     found = span.found
     for fact, count in counts.items():
         if not found.get(fact):

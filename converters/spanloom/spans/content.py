@@ -28,10 +28,11 @@ def read_content(span: Recorded, history: HistoryReader, vocabulary: Vocabulary,
         bare: Whether text that is not shaped like messages counts as speech, as it does on a known model call.
     """
     asked = _read_input(span, history, vocabulary, bare=bare)
-    answered = _read_output(span, history, vocabulary, bare=bare)
+    has_prompt = bool(asked and asked[0].role in _PROMPT_ROLES)
+    answered = _read_output(span, history, vocabulary, bare=bare, has_prompt=has_prompt)
     found = span.found
     if (bare or answered) and not vocabulary.bodies.isdisjoint(found):
-        _read_other_bodies(span, vocabulary, has_prompt=bool(asked and asked[0].role in _PROMPT_ROLES))
+        _read_other_bodies(span, vocabulary, has_prompt=has_prompt)
     if answered and (reason := answered[-1].finish_reason) and "finish_reasons" in found and "choices" not in found:
         note_finish_reason(span, reason)
     if "instructions" not in found:
@@ -71,7 +72,7 @@ def _read_input(
 
 
 def _read_output(
-    span: Recorded, history: HistoryReader, vocabulary: Vocabulary, *, bare: bool
+    span: Recorded, history: HistoryReader, vocabulary: Vocabulary, *, bare: bool, has_prompt: bool
 ) -> list[OtelMessage] | None:
     losses = span.output_losses
     if (entries := history.whole_list(span.found.get(OUTPUT))) and entries[0]:
@@ -82,7 +83,7 @@ def _read_output(
         return None
     found = _take(span, *best, losses)
     if found.body:
-        fill_from_response(span, found.body, found.entries)
+        fill_from_response(span, found.body, found.entries, has_prompt=has_prompt)
         if found.alternatives and len(found.entries) > 1:
             span.fill("choices", len(found.entries))
     if not found.cut:
@@ -113,4 +114,4 @@ def _read_other_bodies(span: Recorded, vocabulary: Vocabulary, *, has_prompt: bo
         if answered in vocabulary.bodies and (response := as_object(parsed(span.found.get(answered)))):
             found = find_entries(response, "assistant", Losses(), expected=False)
             if found and found.body:
-                fill_from_response(span, found.body, found.entries)
+                fill_from_response(span, found.body, found.entries, has_prompt=has_prompt)

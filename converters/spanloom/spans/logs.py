@@ -12,6 +12,12 @@ LOGS = "spanloom.logs"
 Each is `{"name", "time", "attributes", "body"}`, with the time in nanoseconds.
 """
 _WHOLE_CALL = "gen_ai.client.inference.operation.details"
+REQUEST_BODY, RESPONSE_BODY = "api_request_body", "api_response_body"
+"""Claude Code's log records for what it sent and got."""
+
+
+def is_about_a_call(event_name: str) -> bool:
+    return event_name.startswith("gen_ai.") or event_name in (REQUEST_BODY, RESPONSE_BODY)
 
 
 def _time(event: Any) -> int:

@@ -16,12 +16,12 @@ from spanloom.formats.otel import (
 )
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
+from spanloom.spans.blocks import mended_reply
 from spanloom.spans.parts import (
     CALL_TYPES,
     READERS,
     RESULT_TYPES,
     looks_like_parts,
-    mended_reply,
     read_call,
     read_parts,
     read_result,
@@ -157,8 +157,12 @@ def _holds_result(parts: list[OtelPart]) -> bool:
 
 
 def _is_result(block: Any) -> bool:
-    named = ("toolResult", "function_response", "functionResponse")
-    return type(block) is dict and (str(block.get("type")) in RESULT_TYPES or any(map(block.get, named)))
+    named = ("toolResult", "function_response", "functionResponse", "toolResponse", "tool_call_result")
+    return type(block) is dict and (
+        str(block.get("type")) in RESULT_TYPES
+        or any(map(block.get, named))
+        or block.keys() == {"result", "origin", "error"}
+    )
 
 
 def _tool_content(raw: Json, losses: Losses) -> list[OtelPart]:

@@ -18,7 +18,7 @@ from spanloom.losses import Losses
 from spanloom.spans.attributes import remove
 from spanloom.spans.kinds import Kind
 from spanloom.spans.otlp import key_values
-from spanloom.spans.values import as_name, as_object, listed, parsed
+from spanloom.spans.values import as_name, as_object, listed, parsed, unboxed
 
 INPUT, OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 
@@ -93,13 +93,15 @@ class Recorded:
 
     def get(self, name: str) -> Any:
         """Any attribute, by its dotted name."""
-        return look_up(self.attributes, name)
+        return unboxed(look_up(self.attributes, name))
 
     def take(self, name: str) -> Any:
         """Remove an attribute that has been read, and give its value."""
         value = self.get(name)
         remove(self.attributes, name)
         self.found.pop(name, None)
+        if (outer := name.rpartition(".")[0]) in self.found:  # Nested, `gen_ai.input` holds `gen_ai.input.messages`.
+            self.found[outer] = look_up(self.attributes, outer)
         return value
 
     def events(self) -> Iterator[tuple[str, Json]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from spanloom.formats import slots
 from spanloom.jsonio import Json
-from spanloom.spans.logs import LOGS
+from spanloom.spans.logs import LOGS, is_about_a_call
 from spanloom.spans.values import first_of
 
 _HEX = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
@@ -109,7 +109,7 @@ def _as_event(record: Json) -> Json | None:
     """None for a log record that is not about a model call."""
     attributes = key_values(_members(record, "attributes"))
     name = first_of(record, "eventName", "event_name") or attributes.get("event.name")
-    if not str(name).startswith("gen_ai."):
+    if not is_about_a_call(str(name)):
         return None
     times = (str(record.get(key)) for key in _LOG_TIMES)
     time = next((int(text) for text in times if text.isdecimal() and len(text) < 22 and int(text)), 0)

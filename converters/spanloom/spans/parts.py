@@ -13,8 +13,6 @@ from spanloom.formats.otel import (
     OtelGenericPart,
     OtelPart,
     OtelRefusalPart,
-    OtelTextPart,
-    OtelToolCallPart,
     OtelUriPart,
     new_call_part,
     new_reasoning_part,
@@ -23,12 +21,14 @@ from spanloom.formats.otel import (
 )
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
+from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_list, as_name, as_object, first_of, listed, parsed, unboxed
 
 Reader = Callable[[Json], OtelPart | None]
 """Returns None for a part that is malformed."""
 
 TEXT_KEYS = frozenset({"type", "kind", "text", "content"})
+_CALL_IDS = ("tool_call_id", "toolCallId", "toolUseId", "ref")
 
 
 def _keeping(part: OtelPart, raw: Json, read: frozenset[str]) -> OtelPart:
@@ -48,12 +48,12 @@ def _text(raw: Json) -> OtelPart | None:
 
 
 def _reasoning(raw: Json) -> OtelPart | None:
-    for key in ("content", "thinking", "text", "reasoning", "summary"):
+    for key in ("content", "thinking", "text", "reasoning", "reasoning_text", "summary"):
         pieces = [
             first_of(piece, "text", "content") if type(piece) is dict else piece for piece in listed(raw.get(key))
         ]
         if text := "\n".join(piece for piece in pieces if piece and type(piece) is str):
-            return new_reasoning_part(content=text)
+            return new_reasoning_part(content="" if text == "<REDACTED>" else text)  # As Claude Code logs it.
     return new_reasoning_part(content="")  # Encrypted or redacted.
 
 
@@ -75,7 +75,7 @@ def read_call(raw: Json) -> OtelPart | None:
         arguments = inner.get("partial_json") or first_of(inner, "input", "args")  # The first: a streamed call's text.
     elif type(arguments) is dict and "_value" in arguments:
         arguments = unboxed(arguments)
-    call_id = raw.get("call_id") or raw.get("id") or first_of(raw, "tool_call_id", "toolCallId", "toolUseId") or None
+    call_id = raw.get("call_id") or raw.get("id") or first_of(raw, *_CALL_IDS) or None
     return new_call_part(id=call_id if type(call_id) is str else as_name(call_id), name=name, arguments=arguments)
 
 
@@ -89,9 +89,11 @@ def read_result(raw: Json) -> OtelPart:
     if type(response) is dict:
         response = _inside_wrapper(response, raw)
     call_id = raw["id"] if len(raw) == 3 and "response" in raw and "id" in raw else raw.get("tool_call_id")
-    call_id = call_id or first_of(raw, "call_id", "tool_use_id", "toolCallId", "toolUseId", "id") or None
-    if type(call_id) is str and call_id.startswith("tooluse_") and (blocks := parsed(response)):  # A Bedrock id.
-        response = typed if (typed := bedrock_content(blocks)) is not blocks and type(blocks) is list else response
+    if call_id == "":  # A Gemini result is always an object, so one that is printed was printed by the tracer.
+        response = read_printed(response)
+    call_id = call_id or first_of(raw, "call_id", "tool_use_id", *_CALL_IDS, "id") or None
+    if type(call_id) is str and call_id.startswith("tooluse_") and (blocks := as_list(parsed(response))):  # Bedrock's.
+        response = typed if (typed := bedrock_content(blocks)) is not blocks else response
     failed = len(raw) > 3 and (raw.get("is_error") is True or raw.get("status") == "error")
     call_id = call_id if type(call_id) is str else as_name(call_id) or ("" if raw.get("id") == "" else None)
     part = new_response_part(id=call_id, response=response, is_error=failed or None)
@@ -124,6 +126,13 @@ def _bedrock_result(raw: Json) -> OtelPart:
     return read_result(raw | {"content": bedrock_content(raw.get("content")), "type": "tool_result"})
 
 
+def _haystack_result(raw: Json) -> OtelPart:
+    call_id = as_object(raw.get("origin")).get("id")
+    return read_result(
+        {"type": "tool_result", "id": call_id, "result": raw.get("result"), "is_error": raw.get("error")}
+    )
+
+
 def _bedrock_reasoning(raw: Json) -> OtelPart | None:
     return _reasoning(as_object(raw.get("reasoningText")) or raw)
 
@@ -140,7 +149,7 @@ def _media(modality: str) -> Reader:
         inner = raw
         while type(wrapped := first_of(inner, "source", "image_url", "image", "input_audio", "file")) is dict:
             inner = wrapped
-        mime = as_name(first_of(inner, "mime_type", "mimeType", "media_type", "mediaType"))
+        mime = as_name(first_of(inner, "mime_type", "mimeType", "media_type", "mediaType", "contentType"))
         if not mime and (subtype := as_name(inner.get("format") or raw.get("format"))):
             mime = f"{modality}/{subtype}"
         kind = as_name(raw.get("modality")) or modality or (mime or "file").partition("/")[0]
@@ -193,23 +202,25 @@ READERS: dict[str, Reader] = {
 }
 """By a part's `type`, or A2A's `kind`."""
 UNTYPED: dict[str, Reader] = {
-    **dict.fromkeys(("function_call", "functionCall", "toolUse"), read_call),
-    **dict.fromkeys(
-        (
-            "function_response",
-            "functionResponse",
-        ),
-        read_result,
-    ),
+    **dict.fromkeys(("function_call", "functionCall", "toolUse", "toolRequest", "tool_call"), read_call),
+    **dict.fromkeys(("function_response", "functionResponse", "toolResponse"), read_result),
+    "tool_call_result": _haystack_result,
+    "reasoning": _reasoning,
     "toolResult": _bedrock_result,
     "reasoningContent": _bedrock_reasoning,
     "guardContent": lambda inner: _text(as_object(inner.get("text"))),
     "cachePoint": _nothing,
     "image": _media("image"),
     "document": _media("file"),
-    **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), _media("")),
+    **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData", "media"), _media("")),
 }
-"""Gemini and Bedrock name a part's type by the key that holds it."""
+"""Gemini, Bedrock, Genkit and Haystack name a part's type by the key that holds it."""
+_BY_MEMBER: dict[str, Reader] = {
+    "tool_name": read_call,
+    "origin": _haystack_result,
+    **dict.fromkeys(("reasoning", "reasoning_text"), _reasoning),
+}
+"""A part that was a printed object has lost its class, so a member tells what it is."""
 
 
 @bounded
@@ -224,6 +235,8 @@ def _read(raw: Any) -> OtelPart | None:
     for key, inner in raw.items():
         if key in UNTYPED and type(inner) is dict:
             return UNTYPED[key](inner)
+        if key in _BY_MEMBER and inner is not None:
+            return _BY_MEMBER[key](raw)
     if (inner := unboxed(raw)) is not raw:
         return _read(inner)
     if not any(value for key, value in raw.items() if key not in ("thought", "thought_signature", "thoughtSignature")):
@@ -247,6 +260,13 @@ def read_parts(raws: list[Any], losses: Losses, read: Reader | None = None) -> l
     return parts
 
 
+_TELLING_KEYS = frozenset(UNTYPED) - {"reasoning", "image", "document", "media"}
+_UNTYPED_SHAPES = (
+    *({"text"}, {"text", "metadata"}, {"image"}, {"document"}, {"media"}),
+    *({"tool_name", "arguments", "id", "extra"}, {"result", "origin", "error"}),
+)
+
+
 def looks_like_parts(value: Any) -> bool:
     """Whether a list is made of content parts, and is not data that happens to be a list."""
     return any(
@@ -254,59 +274,11 @@ def looks_like_parts(value: Any) -> bool:
         and (
             str(raw.get("type") or raw.get("kind")) in READERS
             or str(raw.get("type")).endswith(("_tool_use", "_tool_result", "_call"))
-            or any(type(raw[key]) is dict for key in UNTYPED.keys() & raw.keys())
-            or raw.keys() == {"text"}
+            or any(type(raw[key]) is dict for key in _TELLING_KEYS.intersection(raw))
+            or raw.keys() in _UNTYPED_SHAPES
         )
         for raw in value
     )
-
-
-_BLOCK_SHAPES = (
-    {"type", "signature"},
-    {"type", "thinking"},
-    {"type", "id", "name", "input"},
-    {"type", "call_id", "name", "arguments"},
-    {"type", "id", "summary"},
-    {"type", "text", "annotations"},
-    {"type", "reasoning_content"},
-    {"type", "text", "index"},
-    {"reasoningContent"},
-)
-"""The members by which a provider's block is told from an answer that is JSON."""
-
-
-def _block_in_text(part: OtelPart) -> OtelPart | None:
-    if type(part) is not OtelTextPart or not part.content.startswith('{"'):
-        return None
-    block = as_object(parsed(part.content))
-    inner = _read(block) if any(shape <= block.keys() for shape in _BLOCK_SHAPES) else None
-    return None if type(inner) is OtelGenericPart else inner
-
-
-def mended_reply(parts: list[OtelPart]) -> list[OtelPart]:
-    """An assistant's parts, less two faults of tracers that convert a provider's blocks.
-
-    A block that the tracer does not know becomes a text part that holds its JSON. And a call is recorded twice: once
-    in such a text, or with an empty id.
-    """
-    read = [(_block_in_text(part), part) for part in parts]
-    if not any(inner or (type(part) is OtelToolCallPart and not part.id) for inner, part in read):
-        return parts
-    calls = [part for part in parts if type(part) is OtelToolCallPart and part.id]
-    ids, made = {call.id for call in calls}, {(call.name, jsonio.canonical(call.arguments)) for call in calls}
-
-    def is_repeat(part: OtelPart, *, was_text: bool) -> bool:
-        if type(part) is not OtelToolCallPart:
-            return False
-        return (was_text and part.id in ids) if part.id else (part.name, jsonio.canonical(part.arguments)) in made
-
-    return [inner or part for inner, part in read if not is_repeat(inner or part, was_text=inner is not None)]
-
-
-def parts_in_text(value: Any) -> Any:
-    """A list of parts that was recorded as JSON text, for lack of a better slot; anything else as it is."""
-    inner = parsed(value) if type(value) is str and value.startswith("[") else None
-    return inner if type(inner) is list and looks_like_parts(inner) else value
 
 
 _RESULT_PART_KEYS = TEXT_KEYS | {"annotations", "cache_control", "citations", "_meta", "logprobs"}

@@ -12,7 +12,7 @@ from spanloom.losses import Losses
 from spanloom.spans.messages import is_message
 from spanloom.spans.printed import looks_printed, read_printed
 from spanloom.spans.streams import assembled
-from spanloom.spans.values import as_list, parsed, unboxed
+from spanloom.spans.values import as_list, as_object, first_of, parsed, unboxed
 from spanloom.spans.vocabulary import Vocabulary
 
 _INPUT_KEYS = ("messages", "message", "input", "contents", "items", "prompt")
@@ -21,12 +21,15 @@ _OUTPUT_KEYS = (
     "choices",
     "candidates",
     "generations",
+    "replies",
     "message",
     "output",
     "items",
     "completion",
+    "combined_chunk_content",
     "content",
 )
+_TEXT_KEYS = ("prompt", "completion", "combined_chunk_content")
 _ENVELOPES = ("kwargs", "args", "body", "request", "response", "result")
 """Where a body is when a tracer records a function's arguments or a whole HTTP exchange."""
 _LABELS = ("type", "mime_type")
@@ -37,6 +40,8 @@ _CALL_MEMBER = re.compile(
     re.IGNORECASE,
 )
 _JSON_START = re.compile(r'\s*(\[\s*(\{|$)|\{\s*("|$))')
+_FLATTENED = re.compile(r"(system|developer|user): ")
+"""The start of a conversation that a tracer wrote out as one text."""
 MASKS = ("[REDACTED]", "[MASKED]", "__REDACTED__")
 
 
@@ -75,7 +80,7 @@ def search(
             continue
         found.cut |= capped and type(value) is dict
         damaged = found.cut or found.missing
-        if not (damaged or found.bare) and any(found.entries):
+        if not (damaged or found.bare) and any(map(_is_readable, found.entries)):
             best = (), place, found, repairs
             break
         rank = (any(found.entries) and not found.bare, damaged, bool(found.entries))
@@ -84,6 +89,10 @@ def search(
     if best and best[3]:
         losses.extend(best[3])
     return best and best[1:3]
+
+
+def _is_readable(entry: Any) -> bool:
+    return is_message(read_printed(entry))
 
 
 @bounded
@@ -98,7 +107,7 @@ def find_entries(value: Any, role: str, losses: Losses, *, expected: bool) -> Fo
             return find_entries(batch, role, losses, expected=expected)
         if role != "user" and (body := assembled(entries)):
             return find_entries(body, role, losses, expected=False)
-        if expected or not entries or any(map(is_message, entries)):
+        if expected or not entries or any(map(is_message, entries)) or _is_readable(entries[0]):
             gaps = type(value) is dict and str(len(entries) - 1) not in value
             return Found(entries, missing=gaps or (type(value) is dict and "0" not in value))
     elif type(value) is dict:
@@ -132,7 +141,7 @@ def holds_call_data(value: Any, *, is_input: bool) -> bool:
     A model may well answer with a JSON object. An input that is one is a request, or a template's variables.
     """
     data = parsed(value)
-    if type(data) is dict and is_input:
+    if is_input and (type(data) is dict or (type(data) is str and _FLATTENED.match(data))):
         return True
     return type(data) in (dict, list) and _CALL_MEMBER.search(jsonio.canonical(data)) is not None
 
@@ -150,9 +159,9 @@ def _in_body(body: Json, role: str, losses: Losses) -> Found | None:
             continue
         alternatives = key in ("choices", "candidates", "generations")
         if key == "candidates":
-            inner = [entry.get("content") if type(entry) is dict else entry for entry in as_list(inner) or ()]
+            inner = [first_of(as_object(entry), "content", "message") for entry in as_list(inner) or ()]
         found = find_entries(inner, role, losses, expected=alternatives or key == "messages")
-        if found and found.bare and type(inner) is str and (key in ("prompt", "completion") or "model" in body):
+        if found and found.bare and type(inner) is str and (key in _TEXT_KEYS or "model" in body):
             found = Found([{"role": role, "content": inner}])
         if found and not found.bare:
             found.body = (found.body or {}) | body
@@ -181,7 +190,7 @@ def _in_text(text: str, role: str, losses: Losses, *, expected: bool) -> Found |
         if found and not found.bare:
             found.cut = True
             return found
-        return Found([], cut=True)
+        return _bare(text, role) if error.msg == "Extra data" and not expected else Found([], cut=True)
     except ValueError:  # An integer too long for Python to read.
         return Found([None])
     found = find_entries(value, role, losses, expected=expected)

@@ -8,8 +8,10 @@ from typing import Any
 from spanloom.compiled import bounded
 from spanloom.jsonio import MAX_DEPTH
 
-_START = re.compile(r"""\s*+[\[(]*+\s*+(?:\{'|[A-Z]\w*+\(\w++=)""")
-_STRING_OR_ENUM = re.compile(r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")|<[\w.]++: ('\w*+'|\d++)>""")
+_START = re.compile(r"""\s*+[\[(]*+\s*+(?:\{'|[A-Z]\w*+\(\s*+\w++=)""")
+_CODE = r"<(?:function|class) [^<>]{1,200}+(?:<\w++>[^<>]{0,200}+)*+>"
+"""A function or class, as a tool's definition may hold. It is read as None."""
+_STRING_OR_ENUM = re.compile(r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")|<[\w.]++: ('\w*+'|\d++)>""" + "|" + _CODE)
 _MOST_CHARACTERS = 8_000_000
 """A syntax tree takes many times the memory of its text."""
 
@@ -23,11 +25,11 @@ def read_printed(value: Any) -> Any:
     """A printed value as JSON data, in which `Message(role='user')` is `{"role": "user"}`. Anything else as it is."""
     if type(value) is not str or len(value) > _MOST_CHARACTERS or not looks_printed(value):
         return value
-    source = _STRING_OR_ENUM.sub(lambda match: match[1] or match[2], value) if ">" in value else value
+    source = _STRING_OR_ENUM.sub(lambda match: match[1] or match[2] or "None", value) if ">" in value else value
     try:
         with warnings.catch_warnings(action="ignore"):  # Python's warnings would quote the text.
             return _data(ast.parse(source.strip(), mode="eval").body, 0)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
         return value
 
 
@@ -42,9 +44,11 @@ def _data(node: ast.expr | None, depth: int) -> Any:
     if isinstance(node, ast.List | ast.Tuple):
         return [_data(item, depth + 1) for item in node.elts]
     if isinstance(node, ast.Call) and not node.args:
-        return {str(member.arg): _data(member.value, depth + 1) for member in node.keywords}
+        return {str(member.arg).lstrip("_"): _data(member.value, depth + 1) for member in node.keywords}
     if isinstance(node, ast.Constant | ast.UnaryOp):
         constant = ast.literal_eval(node)
-        if constant is None or isinstance(constant, str | int | float):
+        if constant is None or isinstance(constant, str):
+            return constant
+        if isinstance(constant, int | float) and abs(constant) < 1e300:  # JSON has no infinity.
             return constant
     raise ValueError("not data")

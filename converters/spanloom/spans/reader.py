@@ -21,6 +21,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import INDEXED
 from spanloom.spans.bodies import note_finish_reason, offer_tools
+from spanloom.spans.boxes import has_boxed_labels, without_boxes
 from spanloom.spans.content import read_content
 from spanloom.spans.facts import learn_facts
 from spanloom.spans.history import HistoryReader
@@ -65,6 +66,8 @@ def read_trace(raws: Iterable[Json], *, trace_id: str = "", vocabulary: Vocabula
     # Span ids differ, so the sort never has to compare two raw spans.
     timed = sorted([(start_of(raw, losses) or NEVER, span_id, raw) for span_id, raw in by_id.items()])
     recorded = [_recorded(raw, span_id, start, vocabulary) for start, span_id, raw in timed]
+    if has_boxed_labels(recorded):
+        recorded = [_recorded(without_boxes(raw), span_id, start, vocabulary) for start, span_id, raw in timed]
     around = Around(recorded)
     for span in recorded:
         for dialect in vocabulary.dialects_of(span):

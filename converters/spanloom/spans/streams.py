@@ -21,6 +21,8 @@ def assembled(chunks: list[Any]) -> Json | None:
         return _openai_responses(chunks)
     if kind == "message_start":
         return _anthropic(chunks)
+    if len(chunks) == 1 and (first.get("object") == "response" or "choices" in first):  # The stream's sum, in a list.
+        return as_object(first)
     if "messageStart" in first:
         return _bedrock(chunks)
     return _gemini(chunks) if "candidates" in first else None
@@ -56,7 +58,7 @@ def _openai_chat(chunks: list[Json]) -> Json:
             index, delta = str(part.get("index")), as_object(part.get("delta"))
             choice = choices.setdefault(index, {"message": {"role": "assistant", "tool_calls": []}})
             choice["finish_reason"] = part.get("finish_reason") or choice.get("finish_reason", UNFINISHED)
-            for key in ("content", "refusal", "reasoning_content"):
+            for key in ("content", "refusal", "reasoning_content", "reasoning"):
                 pieces.add(choice["message"], key, delta.get(key))
             for made in map(as_object, listed(delta.get("tool_calls"))):
                 place, function = (index, str(made.get("index"))), as_object(made.get("function"))
@@ -65,7 +67,7 @@ def _openai_chat(chunks: list[Json]) -> Json:
                     choice["message"]["tool_calls"].append(calls[place])
                 pieces.add(calls[place], "arguments", function.get("arguments"))
     pieces.join()
-    return body | {"choices": list(choices.values())}
+    return body | {"choices": [choices[index] for index in sorted(choices)]}
 
 
 def _openai_responses(events: list[Json]) -> Json:
@@ -89,7 +91,8 @@ def _anthropic(events: list[Json]) -> Json:
                 pieces.add(blocks[index], target, delta.get(key))
         elif kind == "message_delta":
             counts = {name: count for name, count in as_object(event.get("usage")).items() if count}
-            body |= {"stop_reason": delta.get("stop_reason"), "usage": as_object(body.get("usage")) | counts}
+            reason = delta.get("stop_reason") or body["stop_reason"]
+            body |= {"stop_reason": reason, "usage": as_object(body.get("usage")) | counts}
     pieces.join()
     return body | {"content": list(blocks.values())}
 
@@ -125,9 +128,8 @@ def _gemini(chunks: list[Json]) -> Json:
             reason = first_of(candidate, "finish_reason", "finishReason") or reason
             for part in map(as_object, listed(as_object(candidate.get("content")).get("parts"))):
                 is_text = type(part.get("text")) is str
-                if not (
-                    is_text and parts and parts[-1].get("text") and parts[-1].get("thought") == part.get("thought")
-                ):
+                last = parts[-1] if parts else {}
+                if not (is_text and last.get("text") and bool(last.get("thought")) == bool(part.get("thought"))):
                     parts.append(part.copy())
                 pieces.add(parts[-1], "text", part.get("text"))
     pieces.join()

@@ -13,6 +13,7 @@ from spanloom.formats.tools import function_of
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.history import writable
+from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_list, as_object, first_of, listed, unboxed
 
 _VALUE_LISTS = frozenset({"required", "enum", "examples"})
@@ -95,19 +96,23 @@ def add_tools(known: dict[str, Json], tools: list[Json], losses: Losses) -> None
 
 
 def _definitions(entries: list[Any], losses: Losses) -> Iterator[Any]:
-    """Each definition by itself: Gemini groups them, and Bedrock wraps each one and its schema."""
+    """Each definition by itself: Gemini groups them, and Bedrock and Haystack wrap each one."""
     for entry in entries:
-        tool = as_object(entry := _parsed(entry, losses))
+        tool = as_object(entry := _parsed(read_printed(entry), losses))
         if group := first_of(tool, "function_declarations", "functionDeclarations"):
             yield from listed(group)
         elif specification := as_object(tool.get("toolSpec")):
             yield specification | {"inputSchema": as_object(specification.get("inputSchema")).get("json")}
+        elif "name" in as_object(tool.get("data")):
+            yield tool["data"]
         elif "cachePoint" not in tool:
             yield entry
 
 
 def _read(value: Any, losses: Losses) -> list[Json]:
     value = unboxed(value)
+    if type(value) is dict and "tools" in value:  # Bedrock's `toolConfig`.
+        value = value["tools"]
     stored = type(value) is not str  # Text comes back from the store as it went in.
     tools = []
     for raw in _definitions(listed(writable(value, losses) if stored else _parsed(value, losses)), losses):

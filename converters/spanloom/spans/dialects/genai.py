@@ -2,12 +2,13 @@
 
 from typing import Any, TypeGuard
 
+from spanloom.formats.otel import look_up
 from spanloom.jsonio import Json
 from spanloom.losses import Loss
+from spanloom.spans.blocks import parts_in_text
 from spanloom.spans.bodies import note_finish_reason
 from spanloom.spans.messages import ROLES, is_message
 from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
-from spanloom.spans.parts import parts_in_text
 from spanloom.spans.values import as_name, as_object, first_of, parsed
 
 _ASKED, _ANSWERED = "span.events.input", "span.events.output"
@@ -39,7 +40,7 @@ def read_message_events(span: Recorded, events: list[tuple[str, Json]]) -> None:
     blank = 0
     for name, fields in events:
         role = name.removeprefix("gen_ai.").removesuffix(".message")
-        fields = fields | as_object(parsed(fields.get("gen_ai.event.content")))  # Azure's SDKs put the body there.
+        fields = fields | as_object(parsed(look_up(fields, "gen_ai.event.content")))  # Azure's SDKs put the body there.
         if name == "gen_ai.choice":
             if as_name(fields.get("index")) not in (None, "0"):
                 span.set("choices", 2)

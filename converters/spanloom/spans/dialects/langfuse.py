@@ -4,8 +4,9 @@ from typing import Any
 
 from spanloom.spans.bodies import fill_from_request, fill_from_summary, fill_usage
 from spanloom.spans.kinds import CALL, WRAPPER
+from spanloom.spans.messages import ROLES
 from spanloom.spans.normal import Around, Dialect, Recorded
-from spanloom.spans.values import as_object, parsed
+from spanloom.spans.values import as_list, as_object, parsed
 
 _TYPE, _INPUT, _OUTPUT = (f"langfuse.observation.{name}" for name in ("type", "input", "output"))
 
@@ -15,6 +16,15 @@ def _is_tool_definition(message: Any) -> bool:
     content = as_object(as_object(message).get("content"))
     is_definition = not content.keys().isdisjoint(("function", "parameters", "input_schema", "toolSpec"))
     return is_definition and message.get("role") == "tool" and "tool_call_id" not in message
+
+
+def _is_named_result(message: Any) -> bool:
+    """Its JavaScript version gives a result the tool's name as its role."""
+    return "additional_kwargs" in as_object(message) and str(message.get("role") or "user") not in ROLES
+
+
+def _with_role(message: Any) -> Any:
+    return message | {"role": "tool", "name": message["role"]} if _is_named_result(message) else message
 
 
 def _normalise(span: Recorded, _: Around) -> None:
@@ -30,9 +40,12 @@ def _normalise(span: Recorded, _: Around) -> None:
     fill_usage(span, span.get("langfuse.observation.usage_details"))
     fill_from_summary(span, {"cost": parsed(span.get("langfuse.observation.cost_details"))})
     fill_from_request(span, as_object(parsed(span.get("langfuse.observation.model.parameters"))))
-    if type(messages := parsed(span.found.get(_INPUT))) is list and messages and _is_tool_definition(messages[-1]):
+    recorded = parsed(span.found.get(_INPUT))
+    messages = as_list(as_object(recorded).get("messages") or recorded) or []
+    if any(_is_tool_definition(message) or _is_named_result(message) for message in messages):
         span.fill("tools", [message["content"] for message in messages if _is_tool_definition(message)])
-        span.set(_INPUT, [message for message in messages if not _is_tool_definition(message)])
+        kept = [_with_role(message) for message in messages if not _is_tool_definition(message)]
+        span.set(_INPUT, recorded | {"messages": kept} if "messages" in as_object(recorded) else kept)
 
 
 DIALECT = Dialect(

@@ -54,7 +54,7 @@ def _normalise(span: Recorded, around: Around) -> None:
         if len(raws) > 1:
             span.set_kind(WRAPPER)
         return
-    if type(reply := parsed(span.found.get(OUTPUT))) is list:
+    if reply := as_list(parsed(span.found.get(OUTPUT))):
         reasons = listed(parsed(span.found.get("finish_reasons")))
         numbered = span.take("gen_ai.completion")
         if len(raws) < 2 or reasons == ["tool_calls"]:  # Otherwise they are left over from an earlier call.

@@ -4,7 +4,7 @@ from typing import Any
 
 from spanloom.spans.kinds import WRAPPER
 from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
-from spanloom.spans.values import as_object, listed, parsed
+from spanloom.spans.values import as_list, as_object, listed, parsed
 
 _TYPE = "mastra.span.type"
 
@@ -12,7 +12,7 @@ _TYPE = "mastra.span.type"
 def _prompt_of(step: Recorded, around: Around) -> Any:
     """The last processor before the call was given the messages as the model got them."""
     inputs = (as_object(parsed(span.get("mastra.processor_run.input"))) for span in around.children(step.span_id)[::-1])
-    return next((given["prompt"] for given in inputs if type(given.get("prompt")) is list), None)
+    return next((given["prompt"] for given in inputs if as_list(given.get("prompt"))), None)
 
 
 def _normalise(span: Recorded, around: Around) -> None:

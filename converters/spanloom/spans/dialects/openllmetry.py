@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from spanloom.spans.blocks import parts_in_text
 from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
-from spanloom.spans.parts import parts_in_text
-from spanloom.spans.values import map_list
+from spanloom.spans.values import as_object, map_list
 
 _ASKED, _ANSWERED = "gen_ai.prompt", "gen_ai.completion"
 
@@ -15,13 +15,24 @@ def _with_parts(entry: Any) -> Any:
         return entry
     if entry.get("role") == "thinking":
         return entry | {"role": "assistant", "content": [{"type": "reasoning", "content": entry["content"]}]}
+    if entry["content"] == '""' and "tool_calls" in entry:  # LangChain's empty text, as JSON.
+        return entry | {"content": None}
     return entry | {"content": parts_in_text(entry["content"])}
 
 
+def _answer(entry: Any) -> Any:
+    """Only prompts have parts with no type, so an answer such as `[{"text": "Buy milk"}]` stays as it is."""
+    if as_object(entry).get("role") == "unknown":
+        entry = entry | {"role": "assistant"}
+    read = _with_parts(entry)
+    parts = as_object(read).get("content")
+    return entry if type(parts) is list and not any("type" in as_object(part) for part in parts) else read
+
+
 def _normalise(span: Recorded, _: Around) -> None:
-    for place, standard in ((_ASKED, INPUT), (_ANSWERED, OUTPUT)):
+    for place, standard, read in ((_ASKED, INPUT, _with_parts), (_ANSWERED, OUTPUT, _answer)):
         if type(numbered := span.found.get(place)) is dict and "0" in numbered and not span.found.get(standard):
-            span.set(standard, map_list(_with_parts, span.take(place)))
+            span.set(standard, map_list(read, span.take(place)))
 
 
 DIALECT = Dialect(

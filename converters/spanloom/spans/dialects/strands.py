@@ -4,12 +4,12 @@ from typing import Any
 
 from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
 from spanloom.spans.parts import bedrock_content
-from spanloom.spans.values import as_object, listed, parsed
+from spanloom.spans.values import as_list, as_object, listed, map_list, parsed
 
 
 def _part(part: Any) -> Any:
-    response = as_object(part).get("response")
-    return part | {"response": bedrock_content(response)} if type(response) is list else part
+    blocks = as_list(as_object(part).get("response"))
+    return part | {"response": typed} if blocks and (typed := bedrock_content(blocks)) is not blocks else part
 
 
 def _parts_of(message: Any) -> list[Any]:
@@ -20,8 +20,8 @@ def _normalise(span: Recorded, _: Around) -> None:
     """A tool span has its arguments and result where a model call has its messages."""
     asked, answered = (parsed(span.found.get(place)) for place in (INPUT, OUTPUT))
     if "tool_call_id" not in span.found:
-        if type(asked) is list:
-            span.set(INPUT, [as_object(message) | {"parts": _parts_of(message)} for message in asked])
+        if as_list(asked):
+            span.set(INPUT, map_list(lambda message: as_object(message) | {"parts": _parts_of(message)}, asked))
         return
     for message in listed(asked)[:1] + listed(answered)[:1]:
         for part in map(as_object, _parts_of(message)):
