@@ -14,7 +14,7 @@ from spanloom.convert import ConvertedTrace
 from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.outputs import INDEXES, REJECTED, stored_as
+from spanloom.outputs import REJECTED, index_of, stored_as
 from spanloom.outputs.base import file_name
 from spanloom.rows.models import FILE_REASONS, Rejection
 from spanloom_beam.config import Config
@@ -63,10 +63,10 @@ class Chunk(NamedTuple):
     """Whole lines for one output folder. Those that go to JSONL shards are compressed as the shards are."""
 
     folder: str
-    """For Parquet, `parquet/<table>`."""
+    """For a split, `<format>/<split>`. For Parquet, `parquet/<table>`."""
     data: Payload
     rows: int
-    index_data: bytes | None = None
+    index_data: Payload | None = None
     """As many lines for the folder's index, if it has one. They travel together so that they stay in step."""
 
 
@@ -151,7 +151,7 @@ class BatchBuilder:
     def close(self) -> Batch:
         """Everything so far, in chunks small enough to fill shards evenly. The builder starts again empty."""
         most = self.config.shard_mb * 1e6 / 8
-        indexes = {folder: self.lines.pop(index) for folder, index in INDEXES.items() if index in self.lines}
+        indexes = {folder: self.lines.pop(index) for folder in list(self.lines) if (index := index_of(folder))}
 
         def joined(folder: str, lines: list[bytes]) -> bytes:
             return compress(b"\n".join([*lines, b""]), self.config.compress if stored_as(folder) == "jsonl" else None)
@@ -161,7 +161,7 @@ class BatchBuilder:
                 folder,
                 joined(folder, lines[part]),
                 part.stop - part.start,
-                joined(INDEXES[folder], indexes[folder][part]) if folder in indexes else None,
+                joined(folder, indexes[folder][part]) if folder in indexes else None,
             )
             for folder, lines in self.lines.items()
             for part in _slices(lines, most)

@@ -18,7 +18,7 @@ from apache_beam.transforms.window import GlobalWindows
 from spanloom import jsonio
 from spanloom.errors import Rejected
 from spanloom.jsonio import Json
-from spanloom.outputs import FOLDERS, INDEXES, stored_as
+from spanloom.outputs import FOLDERS, index_of, stored_as
 from spanloom_beam import storage
 from spanloom_beam.batches import Batch, BatchBuilder, Counts
 from spanloom_beam.config import Config
@@ -167,10 +167,10 @@ class MapTraces(_Composite):
 
 
 class Rows(_Composite):
-    """One or more collections of batches to the lines of one folder, such as `chat` or `rejected`, as dicts."""
+    """One or more collections of batches to the lines of one folder, such as `chat` or `trl/train`, as dicts."""
 
     def __init__(self, folder: str) -> None:
-        if folder not in FOLDERS or stored_as(folder) != "jsonl":
+        if folder.partition("/")[0] not in FOLDERS or stored_as(folder) != "jsonl":
             raise ValueError(f"{folder!r} is not one of a run's JSONL folders")
         super().__init__(f"Rows({folder})")
         self._folder = folder
@@ -259,10 +259,10 @@ def _assemble(group: tuple[str, Iterable[bytes]], most_bytes: float) -> Iterator
 
 def _rows(batch: Batch, folder: str) -> Iterator[Json]:
     for chunk in batch.chunks:
-        held = {chunk.folder: chunk.data, INDEXES.get(chunk.folder): chunk.index_data}
-        if data := held.get(folder):
-            stream = io.BufferedReader(io.BytesIO(fetch(data)))
-            yield from map(jsonio.decode, compression.inflating(stream) or stream)
+        for name, data in ((chunk.folder, chunk.data), (index_of(chunk.folder), chunk.index_data)):
+            if name and data and folder in (name, name.partition("/")[0]):
+                stream = io.BufferedReader(io.BytesIO(fetch(data)))
+                yield from map(jsonio.decode, compression.inflating(stream) or stream)
 
 
 def _sum(all_counts: Iterable[Counts]) -> Counts:

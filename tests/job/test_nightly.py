@@ -103,6 +103,8 @@ def test_a_row_has_the_contracts_fields_and_the_chosen_attributes(tmp_path):
         "status": "ok",
         "scores": {},
         "side_call": False,
+        "response_ids": [None],
+        "previous_response_id": None,
         "losses": [],
         "tools": [],
         "attributes": {"app.user": "7", "env": None},

@@ -62,8 +62,8 @@ def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses
                 found.add(loss)
         # Where responses' ids are not recorded, the call before it in the conversation is taken to be the one meant.
         is_absent = previous and previous not in response_ids and (call is calls[0] or None not in response_ids)
-        if is_absent or facts.stored_input:
-            found.add(Loss.HISTORY_ON_SERVER)
+        # Counted apart, because joining traces makes up for an absent response, and not for stored input.
+        found.add(Loss.HISTORY_ON_SERVER, bool(is_absent) + bool(facts.stored_input))
         if facts.has_dropped or _has_unread_text(call, signs) or (facts.tokens.reasoning and _may_think_aloud(call)):
             found.add(Loss.INPUT_UNREAD)
         if reasons := call.finish_reasons:

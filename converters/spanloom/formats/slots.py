@@ -21,6 +21,7 @@ RETRIED: Final = "retried"  # On a failed step: whether a later call took its pl
 RESPONSE_ID: Final = "response_id"
 REQUESTED_MODEL: Final = "requested_model"
 SETTINGS: Final = "settings"  # Request settings, and the caller's `metadata`, under the names of `Response` fields.
+PREVIOUS_RESPONSE_ID: Final = "previous_response_id"  # Among the settings.
 ORIGINAL_ROLE: Final = "original_role"
 REFUSAL: Final = "refusal"  # True when the step's message is a refusal.
 EMPTY_MESSAGE: Final = "empty_message"  # True when the model answered with an empty message, rather than with nothing.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 REJECTED = "rejected"
 EXCLUDED = "excluded"
+SPLIT_NAME = re.compile(r"[a-z0-9_]{1,64}")
+"""What a split may be called. It names a folder, and a split in `datasets`."""
 
 
 class Format(NamedTuple):
@@ -46,6 +49,12 @@ def output(name: str) -> Output:
     """The writer, schemas and reader of one of `FORMATS`."""
     found: Output = import_module(f"{__name__}.{FORMATS[name].module}").OUTPUT
     return found
+
+
+def index_of(folder: str) -> str | None:
+    """The index of a format's folder, or of one of its splits such as `openai-sft/train`, if it has one."""
+    name, slash, split = folder.partition("/")
+    return INDEXES[name] + slash + split if name in INDEXES else None
 
 
 def stored_as(folder: str) -> str:

@@ -81,6 +81,10 @@ def describe(step: AtifStep, call: Call, spans: dict[str, OtelSpan], losses: Los
         extra[slots.STATUS] = "incomplete"
     if facts.settings is not None:
         extra[slots.SETTINGS] = facts.settings.copy()
+    if facts.response_id:
+        extra[slots.RESPONSE_ID] = facts.response_id
+    if facts.previous_response_id:
+        extra.setdefault(slots.SETTINGS, {})[slots.PREVIOUS_RESPONSE_ID] = facts.previous_response_id
     if call.failed:
         extra |= _failure(call)
     if step.extra:

@@ -15,7 +15,7 @@ from spanloom.rows.models import Rejection
 
 _IDS = frozenset({
     *("session_id", "trajectory_id", "tool_call_id", "source_call_id", "function_id", "parent_id"),
-    *(slots.TRACE_ID, slots.RESPONSE_ID, slots.ORPHAN_CALL_ID),
+    *(slots.TRACE_ID, slots.RESPONSE_ID, slots.PREVIOUS_RESPONSE_ID, slots.ORPHAN_CALL_ID),
 })  # fmt: skip
 _CLOSED = frozenset({"schema_version", "source", "type", "media_type", "timestamp"})
 """The fields whose text the format itself dictates."""
@@ -34,10 +34,12 @@ def redact_conversation(conversation: Conversation, redactor: Redactor) -> None:
         for name, value in _fields(own, redactor, trajectory.losses).items():
             setattr(trajectory, name, value)
     again = Losses()  # These repeat what the trajectory holds.
-    for name in ("trace_id", "id", "parent_id", "session_id", "agent", "model"):
+    for name in ("trace_id", "id", "parent_id", "session_id", "previous_response_id", "agent", "model"):
         redact = redactor.text if name in ("agent", "model") else redactor.identifier
         if (value := getattr(row, name)) and not (name in ("id", "parent_id") and _is_invented(value)):
             setattr(row, name, redact(value, again))
+    if row.response_ids:
+        row.response_ids = [each and redactor.identifier(each, again) for each in row.response_ids]
     trajectory.losses.cover(again)
     if row.scores:  # A label may be a reviewer's free text.
         row.scores = {
@@ -104,7 +106,7 @@ def _extra(extra: Json, redactor: Redactor, losses: Losses) -> Json:
             own[name] = redactor.identifier(value, losses)
         elif name in _MEASURED and isinstance(value, int | float):
             own[name] = value
-        elif name in (slots.ANCESTRY, slots.INVOCATION) and isinstance(value, dict):
+        elif name in (slots.ANCESTRY, slots.INVOCATION, slots.SETTINGS) and isinstance(value, dict):
             own[name] = _extra(value, redactor, losses)
     redacted = own | redactor.value({name: value for name, value in extra.items() if name not in own}, losses)
     return extra if redacted == extra else redacted

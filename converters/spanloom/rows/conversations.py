@@ -71,6 +71,7 @@ def _conversation(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent
     shown = Losses()
     model, failed, reasoning = None, False, None
     timed: list[AtifStep] = []
+    recorded: list[Json] = []
     for step in steps:
         extra = step.extra
         if step.timestamp or (extra and slots.INVOCATION in extra):
@@ -89,6 +90,8 @@ def _conversation(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent
             failed = has_failed(extra) if extra else False
         if failed and was_retried(steps, step):
             continue
+        if (recorded or step.llm_call_count) and (step.message or step.tool_calls):
+            recorded.append(extra or {})
         is_last = step is steps[-1]
         if extra and (incomplete_reason(extra) or (failed and not is_last and (step.message or step.tool_calls))):
             shown.add(Loss.ANSWER_STOPPED)
@@ -123,9 +126,17 @@ def _conversation(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent
         side_call=kind == "side" or earlier.get("side_call") is True,
         losses=[],
     )
+    if recorded:
+        row.response_ids = [_text(extra.get(slots.RESPONSE_ID)) for extra in recorded]
+        if Loss.HISTORY_ON_SERVER in losses and isinstance(settings := recorded[0].get(slots.SETTINGS), dict):
+            row.previous_response_id = _text(settings.get(slots.PREVIOUS_RESPONSE_ID))
     if earlier:
         _restore(row, earlier)
     return Conversation(row, trajectory)
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
 
 
 def _usage(trajectory: AtifTrajectory, reasoning: int | None) -> Usage:
@@ -143,7 +154,7 @@ def _usage(trajectory: AtifTrajectory, reasoning: int | None) -> Usage:
 
 def _restore(row: Row, earlier: Json) -> None:
     """Prefer an earlier row's values, where they have the right type: its steps may no longer show them."""
-    for name in ("id", "session_id", "model", "started_at", "ended_at"):
+    for name in ("id", "session_id", "model", "started_at", "ended_at", "previous_response_id"):
         if name in earlier and isinstance(earlier[name], str | None) and (earlier[name] or name != "id"):
             setattr(row, name, earlier[name])
     if isinstance(usage := earlier.get("usage"), dict):
@@ -152,5 +163,9 @@ def _restore(row: Row, earlier: Json) -> None:
                 setattr(row.usage, name, usage[name])
     if isinstance(scores := earlier.get("scores"), dict):
         row.scores = {name: score for name, value in scores.items() if (score := as_score(value)) is not None}
+    if isinstance(response_ids := earlier.get("response_ids"), list) and response_ids:
+        row.response_ids = list(map(_text, response_ids))
+    if isinstance(trace_ids := earlier.get("trace_ids"), list):
+        row.trace_ids = list(filter(None, map(_text, trace_ids)))
     if isinstance(earlier.get("attributes"), dict):
         row.attributes = earlier["attributes"]

@@ -20,6 +20,10 @@ Status = Literal["ok", "incomplete", "failed"]
 # A row that was read from another tool's file keeps that tool's values, so these accept more than their schemas say.
 _Tokens = Annotated[int | float | None, Meta(extra_json_schema={"type": ["integer", "null"]})]
 _Time = Annotated[str | None, Meta(extra_json_schema={"type": ["string", "null"], "format": "date-time"})]
+_TEXT = {"type": "string"}
+_Ids = Annotated[
+    list[str | None] | None, Meta(extra_json_schema={"type": "array", "items": {"type": ["string", "null"]}})
+]
 _Attributes = Annotated[
     dict[str, Any] | None,
     Meta(extra_json_schema={"type": "object", "additionalProperties": {"type": ["string", "null"]}}),
@@ -61,6 +65,12 @@ class Row(Struct, kw_only=True, omit_defaults=True, gc=False):
     """The trace's. This and `side_call` are None only on a row that version 0.1.0 wrote."""
     side_call: Annotated[bool | None, Meta(extra_json_schema={"type": "boolean"})] = None
     """Whether it is a judge's, a tool's or another side conversation, even if it is the trace's only one."""
+    response_ids: _Ids = None
+    """One for each reply from the first that the trace recorded. Earlier replies come only from a history."""
+    previous_response_id: str | None = None
+    """The response in another trace that the conversation continues."""
+    trace_ids: Annotated[list[str] | None, Meta(extra_json_schema={"type": "array", "items": _TEXT})] = None
+    """Where sessions are joined: the traces that the row holds, in order."""
     attributes: _Attributes = None
     tags: dict[str, bool | None] | None = None
     losses: list[LossCount]
@@ -69,6 +79,7 @@ class Row(Struct, kw_only=True, omit_defaults=True, gc=False):
     def as_json(self, losses: Losses) -> Json:
         """The row as it is written in a format that has these losses."""
         members: Json = msgspec.to_builtins(self)
+        members["response_ids"], members["previous_response_id"] = self.response_ids or [], self.previous_response_id
         members["losses"] = losses.entries()
         return members
 

@@ -38,8 +38,10 @@ def dataset_args(run: str | os.PathLike[str], name: str = "chat") -> dict[str, A
         columns.pop("tags", None)
     if options["from"] == "spans" and not options["attributes"]:  # Rows that were read back bring their own.
         columns.pop("attributes", None)
-    if "scores_read" not in found["counts"]:  # Version 0.1.0 wrote the run, and its rows have neither.
-        columns = {name: column for name, column in columns.items() if name not in ("scores", "side_call")}
+    if "scores_read" not in found["counts"]:  # Version 0.1.0 wrote the run, and its rows lack these.
+        added = ("scores", "side_call", "response_ids", "previous_response_id")
+        columns = {name: column for name, column in columns.items() if name not in added}
+    columns.pop("trace_ids", None)
     files = [escape(storage.join(folder, path)) for path in paths]
     return {"path": "json", "data_files": files, "features": Features(columns), "split": "train"}
 

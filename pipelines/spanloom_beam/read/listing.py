@@ -60,10 +60,19 @@ def _files_under(store: Storage, folder: str, source: str, pattern: str = "") ->
 
 def _is_output(path: str, runs: set[str]) -> bool:
     folder, _, name = path.rpartition("/")
-    run, _, kind = folder.rpartition("/")
     if name == manifest.NAME and folder in runs:
         return True
-    return run in runs and kind in FOLDERS and bool(manifest.FILE_NAME.search(path))
+    return _folder_in_run(path, runs) is not None
+
+
+def _folder_in_run(path: str, runs: set[str]) -> str | None:
+    """Which of a run's folders holds this shard, directly or in a split."""
+    run = path.rpartition("/")[0]
+    for _level in range(2):
+        run, _, kind = run.rpartition("/")
+        if run in runs and kind in FOLDERS and manifest.FILE_NAME.search(path):
+            return kind
+    return None
 
 
 def files_of(store: Storage, path: str, source: str) -> list[FileRange]:
@@ -82,13 +91,13 @@ def files_of(store: Storage, path: str, source: str) -> list[FileRange]:
     found += [
         FileRange(File(each, 0, 0), base, named=False) for each in paths if not os.path.exists(each)
     ]  # Broken links.
-    near = {folder for part in found for folder in PurePath(part.file.path).parents[:2]}
+    near = {folder for part in found for folder in PurePath(part.file.path).parents[:3]}
     runs = {str(folder) for folder in near if _manifest_in(store, str(folder))}
     meant = {source, *path.split("/")[:-1]}  # A run's folder is read if the glob names it, or it holds the format.
     return [
         part._replace(root=base, named=False)
         for part in found
-        if not _is_output(str(own := PurePath(part.file.path)), runs) or own.parent.name in meant & set(FOLDERS)
+        if not _is_output(own := str(PurePath(part.file.path)), runs) or _folder_in_run(own, runs) in meant
     ]
 
 

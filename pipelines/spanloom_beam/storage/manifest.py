@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from spanloom import jsonio
 from spanloom.jsonio import Json
-from spanloom.outputs import FOLDERS
+from spanloom.outputs import FOLDERS, SPLIT_NAME
 from spanloom_beam import storage
 from spanloom_beam.storage import Storage
 
@@ -22,6 +22,9 @@ WORK_FOLDER = re.compile(rf"{WORK_PREFIX}[0-9a-f]{{16}}")
 def is_own_file(path: object) -> bool:
     """Whether a path, as a manifest lists it, is one that a run can have written. No other is ever deleted."""
     folder, _, name = str(path).partition("/")
+    split, _, shard = name.partition("/")
+    if shard.startswith("part-") and SPLIT_NAME.fullmatch(split):
+        name = shard
     return folder in FOLDERS and name not in ("", ".", "..") and "/" not in name
 
 

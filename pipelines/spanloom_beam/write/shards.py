@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
-from spanloom.outputs import INDEXES, output, stored_as
+from spanloom.outputs import index_of, output, stored_as
 from spanloom_beam import storage
 from spanloom_beam.batches import Chunk
 from spanloom_beam.config import Config
@@ -57,7 +57,9 @@ class ShardWriter:
 
             yield from write_files(self._store, self._folder, name, data)
             return
-        parts = {name: data} if chunk.index_data is None else {name: data, INDEXES[name]: chunk.index_data}
+        parts = {name: data}
+        if chunk.index_data is not None and (index := index_of(name)):
+            parts[index] = fetch(chunk.index_data)
         if name in self._open and self._open[name].size + len(data) > self._most:
             yield from [self._open.pop(each).close() for each in parts]
         for each, lines in parts.items():
