@@ -6,7 +6,6 @@ After `Q1 → A1`, the call `Q1 A1 Q2 → A2` adds `Q2`. The `A1` in its history
 from collections import Counter
 from collections.abc import Hashable
 
-from spanloom.formats.otel import OtelToolCallResponsePart
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.pieces import (
@@ -16,6 +15,7 @@ from spanloom.reconstruct.pieces import (
     TOOL_CALL,
     TOOL_RESULT,
     Piece,
+    is_edited,
     is_positional,
     keys,
     with_id,
@@ -106,19 +106,10 @@ def _replay_and_rest(call: Call, before: Call, start: int) -> tuple[list[Piece],
     return replay, new_input
 
 
-def _is_edited(one: Piece, other: Piece) -> bool:
-    if one.message is other.message:
-        return False
-    first, second = one.message.parts[-1:], other.message.parts[-1:]
-    if one.kind == other.kind == TOOL_RESULT and type(first[0]) is OtelToolCallResponsePart:
-        return bool(first[0].response != getattr(second[0], "response", None))
-    return one.key != other.key
-
-
 def _inserted(call: Call, before: Call, start: int, seen: set[Hashable]) -> list[Piece]:
     """Messages that were inserted before the replayed reply, such as a reminder. An edited message is not new."""
     earlier = call.pieces[:start]
-    if before.input_gap or (len(earlier) == len(before.pieces) and not any(map(_is_edited, earlier, before.pieces))):
+    if before.input_gap or (len(earlier) == len(before.pieces) and not any(map(is_edited, earlier, before.pieces))):
         return []
     if earlier or (before.resends_history and not call.input_gap):
         call.losses[Loss.HISTORY_REWRITTEN] = 1

@@ -132,11 +132,9 @@ class Linker:
             return None
         best = max(options.values(), key=lambda option: (option[0], option[1].before not in self.continued))[1]
         # A call that continues the best one is better still, even if a trimmed or edited history lowers its score.
-        # So is one whose last input and reply are both there, if the best one's reply is not.
-        for score, link in sorted(options.values(), key=lambda option: option[1].at):
+        for link in sorted((link for _, link in options.values()), key=attrgetter("at")):
             if link.at > best.at and (link.reply_found or has_model_turn(call, link)):
-                is_surer = link.reply_found and score.run > 1 and not best.reply_found
-                best = link if is_surer or best.before in islice(self._ancestors(link.before), _REACH) else best
+                best = link if best.before in islice(self._ancestors(link.before), _REACH) else best
         return best
 
     def _ancestors(self, call: Call) -> Iterator[Call]:

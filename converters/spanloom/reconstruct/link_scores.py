@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from spanloom.reconstruct.calls import Call
-from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, keys
+from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, is_edited, keys
 
 
 class Link(NamedTuple):
@@ -38,6 +38,12 @@ def position_order(score: Score, link: Link) -> tuple[float, ...]:
 def has_model_turn(call: Call, link: Link) -> bool:
     """Whether the history has some turn of the model's where the earlier call's reply would be."""
     return link.at < len(call.pieces) and call.pieces[link.at].kind in SAID_BY_MODEL
+
+
+def _shares_only_ids(call: Call, other: Call, stop: int, run: int) -> bool:
+    """Whether all that a history has of another call's input is results with the same ids and other content."""
+    shared = zip(call.pieces[stop - run : stop], other.pieces[-run:], strict=True)
+    return run == stop and all(one.kind == TOOL_RESULT and is_edited(one, two) for one, two in shared)
 
 
 class LinkScorer:
@@ -84,6 +90,8 @@ class LinkScorer:
             if pieces[stop - 1 - run].key != (other.pieces[at] if at < asked else other.reply_pieces[at - asked]).key:
                 break
             run += 1
+        if not link.reply_found and run and not other.gave_no_answer and _shares_only_ids(call, other, stop, run):
+            return None
         if link.reply_found and stop == link.at:
             explained = run = stop + 1  # Per-turn input, which opens with the results of the other's tool calls.
         elif run == other_stop:

@@ -151,6 +151,16 @@ def keys(pieces: list[Piece]) -> list[Hashable]:
     return [piece.key for piece in pieces]
 
 
+def is_edited(one: Piece, other: Piece) -> bool:
+    """Whether two pieces differ. Unlike their keys, this compares the content of results."""
+    if one.message is other.message:
+        return False
+    first, second = one.message.parts[-1:], other.message.parts[-1:]
+    if one.kind == other.kind == TOOL_RESULT and type(first[0]) is OtelToolCallResponsePart:
+        return bool(first[0].response != getattr(second[0], "response", None))
+    return one.key != other.key
+
+
 def begins(partial: Piece, whole: Piece) -> bool:
     """Whether a piece that may have been cut short is the start of another."""
     if partial.key == whole.key or (not partial.text and partial.call_id is None):
