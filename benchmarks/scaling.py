@@ -197,6 +197,37 @@ def cut_calls_then_the_whole(size: int) -> list[Json]:
     return [*cut, call(size, said, answer("end"), at=size)]
 
 
+@shape(5_000)
+def wrapped_tool_arguments(size: int) -> list[Json]:
+    turn = asks(*((f"k{n}", n) for n in range(size)))
+    tools = [
+        span(f"t{n}", "execute_tool", 1, tool_name="run", tool_call_arguments=f"n={n // 2}") for n in range(2 * size)
+    ]
+    return [call(0, [user("q")], turn, at=0), *tools, call(1, [user("q"), turn], answer("done"), at=2)]
+
+
+@shape(5_000)
+def results_without_ids(size: int) -> list[Json]:
+    turn = asks(*((f"k{n}", n) for n in range(size)))
+    return [call(0, [user("q")], answer(""), at=0), call(1, [user("q"), turn, *[result("")] * size], answer("a"), at=1)]
+
+
+@shape(5_000)
+def loop_with_one_input(size: int) -> list[Json]:
+    tools = [span(f"t{n}", "execute_tool", 2 * n + 1, tool_name="look", tool_call_result="found") for n in range(size)]
+    return tools + [call(n, [user("q")], asks((f"k{n}", n)), at=2 * n) for n in range(size)]
+
+
+@shape(5_000)
+def drafts(size: int) -> list[Json]:
+    return [call(n, [user("q")], answer(f"Draft {n}."), at=n) for n in range(size)]
+
+
+@shape(5_000)
+def blank_copies(size: int) -> list[Json]:
+    return [*flat_spans(size), *(call(size + n, None, None, at=n) for n in range(size))]
+
+
 def convert(spans: list[Json]) -> None:
     convert_trace(spans, Options(to=["atif", "chat", "responses"], limits={"trace_mb": 1e6}), trace_id="t").rows()
 

@@ -16,7 +16,27 @@ def test_the_conversation_comes_back(batch):
         assert differences(chat_rows(records), expected) == [], f"seed {seed}: {expected['why']}"
 
 
-@pytest.mark.parametrize("seed", [11172, 11619, 12801, 13712, 21219, 21604, 33133, 43580, 43986, 77000, 81745])
+@pytest.mark.parametrize(
+    "seed",
+    [
+        11172,
+        11619,
+        12801,
+        13712,
+        21219,
+        21604,
+        33133,
+        43580,
+        43986,
+        77000,
+        81745,
+        1452,
+        500003075,
+        500039480,
+        90417023774,
+        90417028800,
+    ],
+)
 def test_rare_combinations(seed):
     records, expected = messy.trace(seed)
     assert differences(chat_rows(records), expected) == [], expected["why"]

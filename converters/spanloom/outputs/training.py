@@ -12,7 +12,7 @@ from spanloom.outputs.chat import chat_row
 from spanloom.outputs.shapes import TEXT, record
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.models import Exclusion
-from spanloom.rows.training import Unfit, check_fit
+from spanloom.rows.training import Unfit, check_fit, without_last_observation
 
 
 def write_training_set(
@@ -22,6 +22,7 @@ def write_training_set(
     written = Written()
     for conversation in trace.kept:
         row, (chat, losses) = conversation.row, chat_row(conversation)
+        chat = chat | {"messages": without_last_observation(conversation, chat["messages"], losses)}
         try:
             check_fit(conversation, chat["messages"], losses)
             members, losses = reshape(conversation, chat, losses)

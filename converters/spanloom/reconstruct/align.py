@@ -126,6 +126,9 @@ def _new_pieces(call: Call, before: Call, seen: set[Hashable], runs: ToolRuns) -
     if call.repeats_input:
         call.resends_history = before.resends_history
         return []
+    if not (call.at or call.reply_found) and call.facts.previous_response_id == (before.facts.response_id or ""):
+        call.losses.add(Loss.TURN_JOINED)
+        return call.pieces
     complete_reply(before, call, runs)
     start = _replay_start(call, before) if call.reply_found else min(call.at, len(call.pieces))
     call.resends_history = any(piece.kind == "user" for piece in call.pieces[:start]) and (
@@ -149,6 +152,8 @@ def align(thread: list[Call], runs: ToolRuns) -> None:
     seen: set[Hashable] = set()
     pending: list[Hashable] = []  # The input that failed attempts have added since the last answer.
     previous: Call | None = None
+    if thread[0].before and thread[0].facts.previous_response_id:  # A fork, whose earlier turns are in another row.
+        thread[0].losses[Loss.HISTORY_ON_SERVER] = 1
     for call in thread:
         pieces = call.pieces if call is thread[0] or call.before is None else _new_pieces(call, call.before, seen, runs)
         if previous and call.before and call.before is not previous:

@@ -154,4 +154,4 @@ def _place(thread: Thread, blank: Call, at: int) -> bool:
 
 
 def _has_restored_input(call: Call) -> bool:
-    return call.failed and call.retried and Loss.CONTENT_RECOVERED in call.losses
+    return call.failed and call.retried and (Loss.CONTENT_RECOVERED in call.losses or not call.history)

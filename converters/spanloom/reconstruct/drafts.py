@@ -19,7 +19,7 @@ _SHORT = 20
 def _input_key(call: Call) -> Hashable:
     results = [piece.message.parts[-1] for piece in call.pieces if piece.kind == TOOL_RESULT]
     contents = [arguments_key(getattr(part, "response", None)) for part in results]
-    return *keys(call.pieces), *contents, *media_in(call)
+    return call.facts.previous_response_id, *keys(call.pieces), *contents, *media_in(call)
 
 
 def group_same_inputs(linker: Linker, runs: ToolRuns) -> None:
@@ -36,7 +36,8 @@ def group_same_inputs(linker: Linker, runs: ToolRuns) -> None:
         for call in calls if len(calls) > 1 else ():
             prompt, key = "\n".join(prompt_texts(call.prompt)), _input_key(call)
             earlier, earlier_key, is_whole = latest.get(prompt, (None, key, True))
-            is_whole = (is_whole and key == earlier_key) or any(piece.kind in SAID_BY_MODEL for piece in call.pieces)
+            is_whole = is_whole and key == earlier_key and earlier not in linker.continued
+            is_whole = is_whole or any(piece.kind in SAID_BY_MODEL for piece in call.pieces)
             latest[prompt] = call, key, is_whole
             if earlier and key == earlier_key and earlier not in linker.continued and call.follows(earlier):
                 may_loop = earlier in looping or (is_whole and earlier.calls_tools)

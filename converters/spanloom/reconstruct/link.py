@@ -54,6 +54,7 @@ class Linker:
         self.roots = list(range(len(calls)))  # Union-find over ranks, so that links form no cycle.
         self.scorer = LinkScorer()
         self.answered: dict[Call, Call | None] = {}  # What each continues, past any failed attempts.
+        self.by_response = {call.facts.response_id: call for call in calls if call.facts.response_id}
         self.clues = 0
         for call in calls:
             self._add(call)
@@ -92,6 +93,9 @@ class Linker:
         found = self._likeliest(call)
         if call.input_gap and (latest := self._latest_agreeing(call)) and (not found or found[0].rank < latest.rank):
             found = Link(latest, len(call.pieces if latest.input_gap else latest.pieces), False)
+        named = self.by_response.get(call.facts.previous_response_id or "")
+        if named and not found and self._root(named.rank) != self._root(call.rank):
+            found = Link(named, 0, False)  # The provider holds the history, and the call has only new input.
         if found:
             call.before, call.at, call.reply_found = found
             before = found.before
@@ -210,10 +214,10 @@ class Linker:
             if len(piece.text) >= DISTINCTIVE or piece.kind == COMPACTION:
                 return True
             near = other.parent_id == call.parent_id
+            led_alike = not at or bool(other.pieces and _is_shortened(call.pieces[at - 1], other.pieces[-1]))
             if piece.call_id and piece.call_id in self.scorer.reply_places(other):
                 is_unique = len(self.index["call", piece.call_id]) == 1 and call.follows(other)
-                return len(piece.call_id) > 8 or not at or near or is_unique
-            led_alike = not at or bool(other.pieces and _is_shortened(call.pieces[at - 1], other.pieces[-1]))
+                return len(piece.call_id) > 8 or not at or near or is_unique or (led_alike and call.follows(other))
             return call.follows(other) and (near or led_alike or bool(other.input_gap and same_prompt(call, other)))
 
         def has_same_name_and_id(other: Call) -> bool:

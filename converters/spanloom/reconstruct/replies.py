@@ -38,6 +38,7 @@ def take_reply(call: Call, replay: list[Piece]) -> None:
     call.reply, call.reply_gap = [piece.message for piece in replay], None
     if thoughts and not any(type(part) is OtelReasoningPart for message in call.reply for part in message.parts):
         call.reply.insert(0, new_otel_message(role=ASSISTANT, parts=list(thoughts)))
+    call.reply_pieces = replay
     call.losses.add(Loss.CONTENT_RECOVERED)
 
 
@@ -56,7 +57,6 @@ def complete_reply(before: Call, call: Call, runs: ToolRuns) -> None:
     whole = _merged(before, recorded, replay, runs) if recorded else replay
     if len(whole) >= len(recorded) and set(keys(whole)) != set(keys(recorded)):
         take_reply(before, whole)
-        before.reply_pieces = whole
         found = set(keys(whole))
         call.at, call.reply_found = max(at for at in range(start, stop) if call.pieces[at].key in found), True
 

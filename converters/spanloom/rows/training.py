@@ -15,6 +15,27 @@ class Unfit(ValueError):
         self.reason, self.detail = reason, detail
 
 
+def _finishes(message: Json) -> bool:
+    """Whether it is the call with which Harbor's Terminus agent ends a run."""
+    calls = message.get("tool_calls")
+    return bool(calls and calls[-1]["function"]["name"] == "mark_task_complete")
+
+
+def without_last_observation(conversation: Conversation, messages: list[Json], losses: Losses) -> list[Json]:
+    """The messages, less what the environment showed after a finished run's last turn. No model ever read that.
+
+    An ATIF harness such as Terminus records an observation, with no call id, after every step including the last.
+    """
+    if Loss.RESULT_AS_MESSAGE not in losses and Loss.RESULT_PAIRED not in losses:
+        return messages
+    step = conversation.trajectory.steps[-1]
+    last = max((at for at, message in enumerate(messages) if message["role"] == "assistant"), default=-1)
+    if step.source != "agent" or not step.observation or last < 0:
+        return messages
+    has_ended = _finishes(messages[last]) if step.tool_calls else step.message and "tool_calls" not in messages[last]
+    return messages[: last + 1] if has_ended else messages
+
+
 def check_fit(conversation: Conversation, messages: list[Json], losses: Losses) -> None:
     """Raises `Unfit` unless any training set can take the conversation, given its chat messages and losses."""
     status = conversation.row.status
@@ -31,8 +52,9 @@ def check_fit(conversation: Conversation, messages: list[Json], losses: Losses) 
         raise Unfit(ExclusionReason.INCOMPLETE, f"The transcript is not whole{lost and ': '}{lost}.")
     if lost:
         raise Unfit(ExclusionReason.CONTENT_LOSS, f"Content was lost: {lost}.")
-    _check_pairing(messages)
-    if not messages or messages[-1]["role"] != "assistant" or not (messages[-1]["content"] or "").strip():
+    finishes = bool(messages) and _finishes(messages[-1]) and Loss.RESULT_PAIRED in losses
+    _check_pairing(messages[:-1] if finishes else messages)
+    if not messages or messages[-1]["role"] != "assistant" or not (finishes or (messages[-1]["content"] or "").strip()):
         raise Unfit(ExclusionReason.NO_FINAL_ANSWER, "The last message is not an assistant's, or is empty.")
     if not any(message["role"] in ("system", "user") for message in messages):
         raise Unfit(ExclusionReason.NO_PROMPT, "There is no system or user message.")
