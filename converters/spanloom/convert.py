@@ -22,6 +22,7 @@ from spanloom.outputs.base import Trace, Written
 from spanloom.rows.conversations import Conversation, conversations_of
 from spanloom.rows.documents import trajectory_of
 from spanloom.rows.nights import Elsewhere, in_window, spans_elsewhere
+from spanloom.rows.origin import Origin, origin_of
 from spanloom.rows.records import ParsedRecords, legible_id, parse_records, shared_trace_id
 from spanloom.rows.scores import set_scores
 from spanloom.rows.selection import Verdict, attribute_of, verdict_on, wants_id
@@ -102,8 +103,9 @@ def convert_trace(
     options, result = options or Options(), ConvertedTrace()
     try:
         raw = list(map(_as_bytes, [records] if isinstance(records, bytes | str | dict) else records))
-        options.limits.check_trace_size(sum(map(len, raw)))
+        options.limits.check_trace_size(size := sum(map(len, raw)), len(raw))
         parsed = result.records = parse_records(raw, options.source, options.limits.depth)
+        options.limits.check_trace_size(size, len(parsed.values))  # A record may be an envelope of many.
         if not parsed.values:
             raise parsed.faults[0][1] if parsed.faults else Rejected(Reason.NOT_A_SPAN, "There are no records.")
         trace_id = trace_id or shared_trace_id(parsed.values, options.source)
@@ -184,11 +186,20 @@ def _from_spans(trace: OtelTrace, trace_id: str, lost: set[str], options: Option
     conversations = conversations_of(trajectory, trace_id)
     main = conversations[0].row
     main.side_call = main.side_call or is_side_call(trajectory, trace)
+    if "otel" in options.to:
+        conversations[0].origin = _redacted(origin_of(trace), options)
     if options.attributes:
         copied = {name: _attribute(trace, name) for name in options.attributes}
         for each in conversations:
             each.row.attributes = copied
     return conversations
+
+
+def _redacted(origin: Origin, options: Options) -> Origin:
+    if not options.redact:
+        return origin
+    service, names = options.redactor().value([origin.service, list(origin.providers.values())], Losses())
+    return Origin(service, dict(zip(origin.providers, names, strict=True)))
 
 
 def _attribute(trace: OtelTrace, name: str) -> str | None:

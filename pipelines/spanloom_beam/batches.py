@@ -14,7 +14,7 @@ from spanloom.convert import ConvertedTrace
 from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.outputs import REJECTED, index_of, stored_as
+from spanloom.outputs import MEDIA, REJECTED, index_of, stored_as
 from spanloom.outputs.base import file_name
 from spanloom.rows.models import FILE_REASONS, Rejection
 from spanloom_beam.config import Config
@@ -90,7 +90,8 @@ class BatchBuilder:
         counts, main = self.counts, trace.conversations[0].row
         counts.count("traces_converted")
         for folder, lines in trace.lines().items():
-            if stored_as(folder) == "files":  # The writer is sent the file's name, a space, and its content.
+            # The writer is sent a file's name, a space, and its content. Media comes that way already.
+            if stored_as(folder) == "files" and folder != MEDIA:
                 lines = [b"%s %s" % (file_name(main.trace_id, line).encode(), line) for line in lines]
             self.lines.setdefault(folder, []).extend(lines)
         for name, written in trace.written.items():

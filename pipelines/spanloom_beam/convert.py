@@ -49,7 +49,7 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
 
 def _read_and_convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder) -> ConvertedTrace | None:
     """None if no record could be parsed: each is then rejected by itself, and there is no trace to count."""
-    builder.config.limits.check_trace_size(trace.size)
+    builder.config.limits.check_trace_size(trace.size, trace.count)
     records = _read(trace, files, builder)
     lost = (span_id for fragment in trace.fragments for span_id in fragment.lost)
     data = [record.data for record in records]

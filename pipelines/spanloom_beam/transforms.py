@@ -19,6 +19,7 @@ from spanloom import jsonio
 from spanloom.errors import Rejected
 from spanloom.jsonio import Json
 from spanloom.outputs import FOLDERS, index_of, stored_as
+from spanloom.rows.options import Limits
 from spanloom_beam import storage
 from spanloom_beam.batches import Batch, BatchBuilder, Counts
 from spanloom_beam.config import Config
@@ -116,7 +117,7 @@ class ReadSpans(_Composite):
             | "SpreadRanges" >> beam.Reshuffle()
         )
         records, notes = self._read(tasks, config)
-        return Read(records | TrimOversizedTraces(config.limits.trace_mb * 1e6), notes)
+        return Read(records | TrimOversizedTraces(config.limits), notes)
 
     def _read(self, tasks: Any, config: Config) -> Read:
         step = beam.ParDo(_KeyRecords(config, self._shuffle, local_handle(tasks.pipeline)))
@@ -131,10 +132,10 @@ class GroupTraces(beam.PTransform):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self._most_bytes = config.limits.trace_mb * 1e6
+        self._limits = config.limits
 
     def expand(self, parcels: beam.PCollection[Keyed]) -> beam.PCollection[RawTrace]:
-        return parcels | "Shuffle" >> beam.GroupByKey() | "Assemble" >> beam.FlatMap(_assemble, self._most_bytes)
+        return parcels | "Shuffle" >> beam.GroupByKey() | "Assemble" >> beam.FlatMap(_assemble, self._limits)
 
 
 @beam.typehints.with_input_types(RawTrace)
@@ -144,7 +145,7 @@ class ConvertTraces(beam.PTransform):
 
     Args:
         keep: Your own filter. A trace that it refuses counts as filtered, and one for which it raises `Rejected` as
-            rejected. It is not shown a trace over `limits.trace_mb`.
+            rejected. It is not shown a trace over `limits.trace_mb` or `limits.trace_spans`.
     """
 
     def __init__(self, config: Config, *, keep: Callable[[RawTrace], object] | None = None) -> None:
@@ -253,8 +254,8 @@ def _if_needed(_: Any, count: int) -> bool:
     return count > 0
 
 
-def _assemble(group: tuple[str, Iterable[bytes]], most_bytes: float) -> Iterator[RawTrace]:
-    return assemble_traces(group[1], most_bytes=most_bytes)
+def _assemble(group: tuple[str, Iterable[bytes]], limits: Limits) -> Iterator[RawTrace]:
+    return assemble_traces(group[1], limits)
 
 
 def _rows(batch: Batch, folder: str) -> Iterator[Json]:
@@ -355,7 +356,10 @@ class _Convert(_MapTraces):
 
     def process(self, trace: RawTrace) -> Iterator[Batch]:
         if not (
-            self._keep and 0 < trace.size <= self._config.limits.trace_mb * 1e6 and self._refuses(self._keep, trace)
+            self._keep
+            and trace.size
+            and self._config.limits.allows_trace(trace.size, trace.count)
+            and self._refuses(self._keep, trace)
         ):
             yield from map(self._reported, super().process(trace))
 

@@ -11,6 +11,7 @@ import apache_beam as beam
 import pytest
 from apache_beam.testing.util import assert_that, equal_to
 
+from spanloom import convert_trace
 from spanloom.errors import Reason, Rejected
 from spanloom_beam import (
     Config,
@@ -128,6 +129,28 @@ def test_a_hot_trace_is_rejected_without_being_shuffled(tmp_path):
     assert list(dumps.conversations(tmp_path / "out")) == ["large", "small"]
     assert [row["reason"] for row in dumps.rows(tmp_path / "out", "rejected")] == ["trace_too_large"]
     assert dumps.lines(tmp_path / "out", "rejected") == dumps.lines(tmp_path / "direct", "rejected")
+
+
+def test_a_trace_with_too_many_spans_is_rejected_unread_on_both_shuffles(tmp_path):
+    for part in range(2):
+        dumps.write(tmp_path / f"in/{part}.jsonl", [dumps.call("hot", 4000 * part + n, [], "") for n in range(4000)])
+    dumps.write(tmp_path / "in/small.jsonl", dumps.trace("small"))
+    options = {"inputs": [str(tmp_path / "in")], "limits": {"trace_spans": 3}}
+
+    def graph(pipeline, run):
+        read = pipeline | ReadSpans(run.config)
+        assert_that(read.parcels | beam.Filter(lambda parcel: len(parcel[1]) > 2000), equal_to([]))
+        _ = (read.parcels | GroupTraces(run.config) | ConvertTraces(run.config), read.notes) | WriteRows(run)
+
+    run_job(Config(**options, out=str(tmp_path / "cluster")), graph=graph)
+    run_job(Config(**options, out=str(tmp_path / "direct")))
+    for out in (tmp_path / "cluster", tmp_path / "direct"):
+        assert [row["detail"] for row in dumps.rows(out, "rejected")] == [
+            "The trace has 8,000 records, over limits.trace_spans (3)."
+        ]
+        assert list(dumps.conversations(out)) == ["small"]
+    in_one_record = convert_trace({"spans": dumps.trace("t", turns=3)}, Config(**options))
+    assert "limits.trace_spans" in in_one_record.rejection.detail
 
 
 def test_the_shuffle_is_at_most_a_quarter_of_the_nightly_mix(shared, tmp_path):

@@ -260,7 +260,7 @@ def test_a_file_that_changes_between_the_two_reads_gives_no_row(tmp_path, change
     (task,) = plan_reads(match_inputs(config)[0], FROM_ENVIRONMENT)
     parcels = [each[1] for each in key_records(task, config, LocalShuffle(str(tmp_path))) if isinstance(each, tuple)]
     change(source)
-    (batch,) = convert.convert(list(assemble_traces(parcels, most_bytes=1e9)), config)
+    (batch,) = convert.convert(list(assemble_traces(parcels, config.limits)), config)
     totals = batch.counts.nested()
     assert (totals["rejected"], totals["counts"]["files_damaged"], "rows" in totals) == ({"file_changed": 1}, 1, False)
 

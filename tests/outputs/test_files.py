@@ -37,7 +37,7 @@ def assert_listed(output):
         assert (entry["bytes"], entry["sha256"]) == (len(data), sha256(data).hexdigest())
         if path.suffix == ".parquet":
             assert entry["rows"] == pyarrow.parquet.ParquetFile(path).read().num_rows > 0
-        elif path.suffix != ".gz":
+        elif path.suffix in (".json", ".jsonl"):
             assert entry["rows"] == data.count(b"\n") > 0
 
 

@@ -119,7 +119,8 @@ def test_reasoning_and_images_on_request(tmp_path, night_records):
     assert output.main("trl", "tools")["losses"] == []
     assert output.main("chat", "tools")["losses"] == [{"code": "reasoning_dropped", "count": 2}]
     assert "reasoning_content" not in json.dumps(output.rows("chat"))
-    image = {"type": "image", "image": "https://example.com/sky.png"}
+    assert output.main("trl", "image")["images"] == ["https://example.com/sky.png"]
+    image = {"type": "image"}
     assert output.main("trl", "image")["messages"][0]["content"] == [{"type": "text", "text": "And here?"}, image]
 
 

@@ -23,7 +23,7 @@ _TOOLS = "gen_ai.tool.definitions"
 _DATA = frozenset({"gen_ai.tool.call.arguments", "gen_ai.tool.call.result", "gen_ai.input", "gen_ai.output", _TOOLS})
 
 
-def otel_to_otlp(trace: OtelTrace) -> Json:
+def otel_to_otlp(trace: OtelTrace, *, resource: Json | None = None) -> Json:
     """The trace as the JSON form of an `ExportTraceServiceRequest`.
 
     Ids that OTLP cannot hold are hashed, and the originals become attributes. A span with no time gets "0".
@@ -32,7 +32,7 @@ def otel_to_otlp(trace: OtelTrace) -> Json:
     texts: dict[int, str] = {}
     spans = [_span(span, trace_id, texts) for span in trace.spans]
     scope_spans = [{"scope": {"name": "spanloom"}, "spans": spans}]
-    return {"resourceSpans": [{"resource": {"attributes": []}, "scopeSpans": scope_spans}]}
+    return {"resourceSpans": [{"resource": {"attributes": _pairs(resource or {})}, "scopeSpans": scope_spans}]}
 
 
 def _span(span: OtelSpan, trace_id: str, texts: dict[int, str]) -> Json:

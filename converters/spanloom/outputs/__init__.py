@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 REJECTED = "rejected"
 EXCLUDED = "excluded"
+MEDIA = "atif-media"
+"""The images and sounds of `atif-files`. Each of its lines is a file's name, a space, and its content in base64."""
 SPLIT_NAME = re.compile(r"[a-z0-9_]{1,64}")
 """What a split may be called. It names a folder, and a split in `datasets`."""
 
@@ -40,7 +42,7 @@ FORMATS = {
 }
 
 INDEXES = {name: each.index_folder for name, each in FORMATS.items() if each.index_folder}
-FOLDERS = (*FORMATS, *INDEXES.values(), EXCLUDED, REJECTED)
+FOLDERS = (*FORMATS, *INDEXES.values(), MEDIA, EXCLUDED, REJECTED)
 """Every folder that a run may write."""
 
 
@@ -60,4 +62,4 @@ def index_of(folder: str) -> str | None:
 def stored_as(folder: str) -> str:
     """How the lines of one of `FOLDERS`, or of a table such as `parquet/steps`, are stored."""
     name = folder.partition("/")[0]
-    return FORMATS[name].stored_as if name in FORMATS else "jsonl"
+    return FORMATS[name].stored_as if name in FORMATS else "files" if name == MEDIA else "jsonl"

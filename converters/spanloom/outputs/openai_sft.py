@@ -1,4 +1,4 @@
-"""`openai-sft`: the conversations that are fit to train on, as OpenAI's supervised fine-tuning takes them."""
+"""`openai-sft`: the conversations that are fit to train on, in OpenAI's format for supervised fine-tuning."""
 
 import re
 
@@ -14,6 +14,7 @@ from spanloom.rows.models import ExclusionReason
 from spanloom.rows.training import Unfit, parsed_arguments, with_arguments
 
 _OPENAI_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_GIF = re.compile(r"data:image/gif[;,]|(?!data:)[^?#]*\.gif([?#]|$)", re.IGNORECASE)
 
 
 def _row(_: Conversation, chat: Json, losses: Losses) -> tuple[Json, Losses]:
@@ -30,6 +31,9 @@ def _row(_: Conversation, chat: Json, losses: Losses) -> tuple[Json, Losses]:
         messages.append(message)
     if not all(_OPENAI_NAME.fullmatch(each["function"]["name"]) for each in functions):
         raise Unfit(ExclusionReason.INVALID_TOOL_NAME, "OpenAI takes tool names of up to 64 letters, digits, _ and -.")
+    parts = (part for message in messages if isinstance(message.get("content"), list) for part in message["content"])
+    if any(part["type"] == "image_url" and _GIF.match(part["image_url"]["url"]) for part in parts):
+        raise Unfit(ExclusionReason.IMAGE_FORMAT, "Fine-tuning services take JPEG, PNG and WebP images, but no GIF.")
     return {"messages": messages} | ({"tools": chat["tools"]} if chat["tools"] else {}), losses
 
 

@@ -12,12 +12,14 @@ from spanloom.errors import Reason, Rejected
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.base import members_of
+from spanloom.formats.otel import OtelTrace
 from spanloom.jsonio import Json
 from spanloom.losses import Loss
 from spanloom.outputs.atif import Extra, document_of
 from spanloom.outputs.base import Output, Reader, Trace, Written
 from spanloom.outputs.shapes import ANY_OBJECT, TEXT, list_of, open_record, record
 from spanloom.rows.models import Row
+from spanloom.rows.origin import PROVIDER, SERVICE, Origin
 from spanloom.spans.layouts import unwrap
 from spanloom.spans.reader import read_trace
 
@@ -43,7 +45,24 @@ def _write(trace: Trace) -> Written:
     losses = main.all_losses()
     losses.cover(spans.losses)
     losses.pop(Loss.METADATA_DROPPED, None)
-    return Written([jsonio.dumps(otel_to_otlp(spans))], [losses])
+    origin = trace.conversations[0].origin or Origin(None, {})
+    _name_providers(spans, main, origin.providers)
+    request = otel_to_otlp(spans, resource={SERVICE: origin.service or "unknown_service"})
+    return Written([jsonio.dumps(request)], [losses])
+
+
+def _name_providers(written: OtelTrace, main: AtifTrajectory, providers: dict[str, str]) -> None:
+    """The conventions require a provider on each model call and agent. An agent gets that of its first call."""
+    steps = (step for each in main.walk() for step in each.steps if step.source == "agent")
+    calls = (span for span in written.spans if span.output_messages is not None)  # One for each step, in their order.
+    by_agent: dict[str | None, str] = {}
+    for step, span in zip(steps, calls, strict=True) if providers else ():
+        if name := providers.get((step.extra or {}).get(slots.ANCESTRY, {}).get("function_id")):
+            span.attributes[PROVIDER] = name
+            by_agent.setdefault(span.parent_span_id, name)
+    for span in written.spans:
+        if span.operation != "execute_tool":
+            span.attributes.setdefault(PROVIDER, by_agent.get(span.span_id, "unknown"))
 
 
 def _schemas() -> dict[str, Json]:

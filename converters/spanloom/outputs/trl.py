@@ -11,7 +11,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.outputs.base import Output, Reader, Trace, Written, read_row
 from spanloom.outputs.chat import TOOLS, messages_schema
-from spanloom.outputs.shapes import ANY_OBJECT, TEXT, row_schema, typed
+from spanloom.outputs.shapes import ANY_OBJECT, TEXT, list_of, row_schema, typed
 from spanloom.outputs.training import write_training_set
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.documents import trajectory_of_rows
@@ -28,8 +28,9 @@ def _row(options: Trl, conversation: Conversation, chat: Json, losses: Losses) -
     """The chat row as chat templates need it: object arguments, named results and no null. Raises `Unfit`."""
     messages: list[Json] = []
     names: dict[str, str] = {}
+    images: list[str] | None = [] if options.images else None
     for message in chat["messages"]:
-        message = message | {"content": _template_content(message["content"], images=options.images)}
+        message = message | {"content": _template_content(message["content"], images)}
         if calls := message.get("tool_calls"):
             names = {call["id"]: call["function"]["name"] for call in calls}
             message["tool_calls"] = [with_arguments(call, parsed_arguments(call)) for call in calls]
@@ -41,7 +42,11 @@ def _row(options: Trl, conversation: Conversation, chat: Json, losses: Losses) -
         _add_reasoning(messages, conversation.trajectory, losses)
     tools = [tool | {"function": _in_full(tool["function"])} for tool in chat["tools"]]
     _check_loadable([tools, [message.get("tool_calls") for message in messages]])
-    return chat | {"losses": losses.entries(), "messages": messages, "tools": tools}, losses
+    for message in messages if images else ():  # TRL would put every image again before a user's plain text.
+        if message["role"] == "user" and isinstance(message["content"], str):
+            message["content"] = [{"type": "text", "text": message["content"]}]
+    row = chat | {"losses": losses.entries(), "messages": messages, "tools": tools}
+    return row if images is None else row | {"images": images}, losses
 
 
 def _check_loadable(values: list[object]) -> None:
@@ -61,18 +66,18 @@ def _in_full(function: Json) -> Json:
     }
 
 
-def _template_content(content: str | list[Json] | None, *, images: bool) -> str | list[Json]:
+def _template_content(content: str | list[Json] | None, images: list[str] | None) -> str | list[Json]:
+    """Each image is added to `images`, the column where TRL looks for it, and leaves a placeholder."""
     if not isinstance(content, list):
         return content or ""
     if all(part["type"] == "text" for part in content):
         return "\n".join(part["text"] for part in content)
-    if not images:
+    if images is None:
         raise Unfit(
             ExclusionReason.HAS_IMAGE, "A text model's template would refuse or drop the image. See trl.images."
         )
-    return [
-        part if part["type"] == "text" else {"type": "image", "image": part["image_url"]["url"]} for part in content
-    ]
+    images += [part["image_url"]["url"] for part in content if part["type"] != "text"]
+    return [part if part["type"] == "text" else {"type": "image"} for part in content]
 
 
 def _add_reasoning(messages: list[Json], trajectory: AtifTrajectory, losses: Losses) -> None:
@@ -97,19 +102,21 @@ def _add_reasoning(messages: list[Json], trajectory: AtifTrajectory, losses: Los
 
 def _schemas() -> dict[str, Json]:
     messages = messages_schema(
-        media=typed("image", image=TEXT),
+        media=typed("image"),
         arguments=ANY_OBJECT,
         assistant={"content": TEXT},
         optional={"reasoning_content": TEXT},
         tool={"name": TEXT},
     )
-    return {"trl": row_schema(messages=messages, tools=TOOLS)}
+    schema = row_schema(messages=messages, tools=TOOLS)
+    return {"trl": schema | {"properties": schema["properties"] | {"images": list_of(TEXT)}}}
 
 
 def _trajectory(row: Json) -> AtifTrajectory:
+    images = iter(row.pop("images", ()))  # Rows that 0.1.0 wrote hold each image in its part.
     for part in (part for each in row["messages"] if type(each["content"]) is list for part in each["content"]):
         if part["type"] == "image":
-            part.update(type="image_url", image_url=part.pop("image"))
+            part.update(type="image_url", image_url=part.pop("image", None) or next(images))
     return trajectory_of_rows([row], "chat")
 
 

@@ -17,6 +17,7 @@ from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import BREAKS_TRANSCRIPT, Loss, Losses
 from spanloom.rows.models import ROW_KEY, Row, RowKind, Status, Usage
+from spanloom.rows.origin import Origin
 from spanloom.spans.scores import as_score
 
 _CALL_ID, _SOURCE_CALL_ID = attrgetter("tool_call_id"), attrgetter("source_call_id")
@@ -30,6 +31,8 @@ class Conversation:
     trajectory: AtifTrajectory
     chat: tuple[Json, Losses] | None = None
     """The chat row and its losses, once made. Several formats start from it."""
+    origin: Origin | None = None
+    """On the main conversation, when it comes from spans and is to be written as spans."""
 
 
 def iso(seconds: float | None) -> str | None:

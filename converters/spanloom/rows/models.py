@@ -121,6 +121,7 @@ class ExclusionReason(StrEnum):
     NO_PROMPT = "no_prompt"
     INVALID_ARGUMENTS = "invalid_arguments"
     INVALID_TOOL_NAME = "invalid_tool_name"
+    IMAGE_FORMAT = "image_format"
     HAS_IMAGE = "has_image"
     NUMBER_TOO_LARGE = "number_too_large"
 

@@ -103,16 +103,23 @@ class Limits(Section):
 
     record_mb: float = Field(default=128, gt=0)
     trace_mb: float = Field(default=512, gt=0)
+    trace_spans: int = Field(default=100_000, ge=1)
     depth: int = Field(default=MAX_DEPTH, ge=8, le=MAX_DEPTH)
     id_length: int = Field(default=1024, ge=64, le=100_000)
     inflation: int = Field(default=900, ge=2)
     """Refuse an archive that expands more than this many times. Those under four times `record_mb` are exempt."""
     bad_records_in_a_row: int = Field(default=100_000, ge=1)
 
-    def check_trace_size(self, size: int) -> None:
-        """Raises `Rejected` if records of this many bytes are too much for one trace."""
+    def allows_trace(self, size: int, spans: int) -> bool:
+        return size <= self.trace_mb * 1e6 and spans <= self.trace_spans
+
+    def check_trace_size(self, size: int, spans: int) -> None:
+        """Raises `Rejected` if this many bytes or spans are too many for one trace."""
         if size > self.trace_mb * 1e6:
             detail = f"The trace's records hold {size / 1e6:.0f} MB, over limits.trace_mb ({self.trace_mb:g})."
+            raise Rejected(Reason.TRACE_TOO_LARGE, detail)
+        if spans > self.trace_spans:
+            detail = f"The trace has {spans:,} records, over limits.trace_spans ({self.trace_spans:,})."
             raise Rejected(Reason.TRACE_TOO_LARGE, detail)
 
 

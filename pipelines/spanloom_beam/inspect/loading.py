@@ -5,7 +5,7 @@ from glob import escape
 from typing import Any
 
 from spanloom.jsonio import Json
-from spanloom.outputs import FOLDERS, FORMATS, output
+from spanloom.outputs import FOLDERS, FORMATS, MEDIA, output
 from spanloom.outputs.schemas import row_schemas
 from spanloom_beam import storage
 from spanloom_beam.errors import UsageError
@@ -28,7 +28,7 @@ def dataset_args(run: str | os.PathLike[str], name: str = "chat") -> dict[str, A
 
     folder = storage.resolved(os.fspath(run))
     found = open_run(folder)
-    loadable = [each for each in FOLDERS if each not in FORMATS or output(each).is_dataset]
+    loadable = [each for each in FOLDERS if (output(each).is_dataset if each in FORMATS else each != MEDIA)]
     if name not in loadable:
         raise UsageError(f"{name!r} is not one of {', '.join(loadable)}")
     if not (paths := manifest.listed_files(found, name)):
@@ -42,6 +42,8 @@ def dataset_args(run: str | os.PathLike[str], name: str = "chat") -> dict[str, A
         added = ("scores", "side_call", "response_ids", "previous_response_id")
         columns = {name: column for name, column in columns.items() if name not in added}
     columns.pop("trace_ids", None)
+    if not options["trl"]["images"]:
+        columns.pop("images", None)
     files = [escape(storage.join(folder, path)) for path in paths]
     return {"path": "json", "data_files": files, "features": Features(columns), "split": "train"}
 

@@ -14,6 +14,7 @@ import msgspec
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.otel import OtelTrace
 from spanloom.jsonio import Json
+from spanloom.rows.options import Limits
 from spanloom.rows.records import parse_record
 from spanloom.spans.reader import read_trace
 from spanloom.spans.scores import Score
@@ -39,6 +40,8 @@ class Fragment(msgspec.Struct, array_like=True):
     """ATIF files with this trace id that another document refers to and includes, so that they are not read twice."""
     scores: list[Score] = []
     """From `--scores` files. A fragment that has any has nothing else."""
+    left_out: int = 0
+    """How many more records it had than `places` shows, in a trace that is too large."""
 
     @staticmethod
     def of_scores(trace_id: str, scores: list[Score]) -> Fragment:
@@ -50,11 +53,12 @@ class Fragment(msgspec.Struct, array_like=True):
 
     @property
     def count(self) -> int:
-        return len(self.places) // 3
+        return len(self.places) // 3 + self.left_out
 
     def without_records(self) -> Fragment:
         """Only what is needed to reject the trace as too large."""
-        return Fragment(self.trace_id, self.origin, self.places[:3], self.size, compress_quickly(encode([])))
+        nothing, left_out = compress_quickly(encode([])), max(self.count - 1, 0)
+        return Fragment(self.trace_id, self.origin, self.places[:3], self.size, nothing, left_out=left_out)
 
 
 @lru_cache(maxsize=64)
@@ -85,6 +89,8 @@ class RawTrace(msgspec.Struct):
     """Bytes of JSON."""
     scores: list[Score] = []
     """From `--scores` files. If they name a trace that is not in the input, there are no `fragments`."""
+    count: int = 0
+    """How many records it has."""
 
     def places(self) -> list[Place]:
         """Where each fragment starts."""
@@ -164,8 +170,8 @@ def _changed(file: File) -> Rejected:
     return Rejected(Reason.FILE_CHANGED, f"{file.path} was changed or removed while the job was reading it.")
 
 
-def assemble_traces(values: Iterable[bytes], *, most_bytes: float) -> Iterator[RawTrace]:
-    """The traces in one shuffled group, by id. Past `most_bytes`, only a trace's size and places are kept."""
+def assemble_traces(values: Iterable[bytes], limits: Limits) -> Iterator[RawTrace]:
+    """The traces in one shuffled group, by id. Past the limits, only a trace's size and some places are kept."""
     traces: dict[str, RawTrace] = {}
     for fragment in unpack(values, Fragment):
         trace = traces.get(fragment.trace_id) or traces.setdefault(fragment.trace_id, RawTrace(fragment.trace_id, []))
@@ -173,7 +179,8 @@ def assemble_traces(values: Iterable[bytes], *, most_bytes: float) -> Iterator[R
             trace.scores += fragment.scores
             continue
         trace.size += fragment.size
-        if trace.size > most_bytes:
+        trace.count += fragment.count
+        if not limits.allows_trace(trace.size, trace.count):
             fragment = Fragment(fragment.trace_id, fragment.origin, fragment.places[:3])
             if len(trace.fragments) >= 1000:
                 continue

@@ -11,9 +11,9 @@ from spanloom_beam.storage import Storage
 
 NAME = "manifest.json"
 FORMAT_VERSION = 1
-FILE_NAME = re.compile(r"(/part-[^/]+|\.parquet|-[0-9a-f]{16}\.json)$")
+FILE_NAME = re.compile(r"(/part-[^/]+|\.parquet|-[0-9a-f]{16}\.\w+)$")
 """How the path of a file that a run writes ends."""
-MADE_NAME = re.compile(r"-(\d{5}-[0-9a-f]{12}\.(jsonl(\.gz|\.zst)?|parquet)|[0-9a-f]{16}\.json)$")
+MADE_NAME = re.compile(r"-(\d{5}-[0-9a-f]{12}\.(jsonl(\.gz|\.zst)?|parquet)|[0-9a-f]{16}\.\w+)$")
 """The same, strictly: with the random or hashed part that a file from elsewhere would not have."""
 WORK_PREFIX = "_spanloom-"
 WORK_FOLDER = re.compile(rf"{WORK_PREFIX}[0-9a-f]{{16}}")

@@ -1,8 +1,10 @@
 """Write a format that keeps each line in a file of its own, such as `atif-files`."""
 
 import secrets
+from base64 import b64decode
 from hashlib import sha256
 
+from spanloom.outputs import MEDIA
 from spanloom_beam import storage
 from spanloom_beam.storage import Storage, cloud
 from spanloom_beam.write.shards import Shard
@@ -13,7 +15,7 @@ def write_files(store: Storage, root: str, folder: str, chunk: bytes) -> list[Sh
     # An object appears whole or not at all. A local file needs a rename for that.
     draft = "" if storage.is_url(root) else f".{secrets.token_hex(6)}"
     lines = (line.partition(b" ") for line in chunk.splitlines(keepends=True))
-    documents = {f"{folder}/{name.decode()}": document for name, _, document in lines}
+    documents = {f"{folder}/{name.decode()}": b64decode(data) if folder == MEDIA else data for name, _, data in lines}
     paths = [storage.join(root, path) for path in documents]
     drafts = {path + draft: data for path, data in zip(paths, documents.values(), strict=True)}
     cloud.for_each(lambda path: store.write(path, drafts[path]), list(drafts))  # Each waits for a disk or a network.

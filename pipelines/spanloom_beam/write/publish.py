@@ -105,6 +105,7 @@ class Run:
         """The files of a run whose manifest someone removed. If they stayed, a glob would find each row twice."""
         files = (file for folder in FOLDERS for file in self.store.walk(storage.join(self.out, folder)))
         paths = [file.path[len(self.out) + 1 :] for file in files if manifest.MADE_NAME.search(file.path)]
+        paths = list(filter(manifest.is_own_file, paths))
         if paths and not (self.config.overwrite or self.config.refresh):
             raise UsageError(
                 f"{self.out} holds shards of a run whose manifest is gone; pass --overwrite to replace them"

@@ -69,7 +69,7 @@ def find_trace(trace_id: str, files: Iterable[FileRange], config: Config) -> tup
                 yield found[1]
 
     def read(parts: list[FileRange]) -> RawTrace | None:
-        return next(assemble_traces(parcels(parts), most_bytes=config.limits.trace_mb * 1e6), None)
+        return next(assemble_traces(parcels(parts), config.limits), None)
 
     parts = [part for task in plan_reads(files, Storage(config.beam_options), task_bytes=_RANGE_BYTES) for part in task]
     if config.source != "spans" or not _NEVER_ESCAPED.fullmatch(trace_id):
