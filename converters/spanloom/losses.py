@@ -86,6 +86,14 @@ class Loss(StrEnum):
     REDACTED = "redacted", _REPAIR, "Text that matched a redaction pattern was replaced."
 
 
+def describe_loss(code: str) -> tuple[Severity, str]:
+    """The severity and meaning of a code in a run's files. One from another version is taken for the worst."""
+    try:
+        return Loss(code).severity, Loss(code).meaning
+    except ValueError:
+        return _CONTENT, "This version of spanloom does not know this code."
+
+
 BREAKS_TRANSCRIPT = frozenset({
     Loss.INPUT_CUT,
     Loss.ANSWER_CUT,

@@ -1,5 +1,6 @@
 import json
 import re
+from datetime import timedelta
 from html.parser import HTMLParser
 
 import pytest
@@ -7,10 +8,12 @@ import pytest
 from spanloom.losses import Loss
 from spanloom.rows.models import Row, Usage
 from spanloom_beam import Config, run_job
+from spanloom_beam.cli.summary import summary
 from spanloom_beam.inspect import runs
 from spanloom_beam.inspect.reporting import digest
 from tests.inspecting import dumps
 from tests.inspecting.dumps import EXAMPLES, FORMATS, SHOWN, amended, call, write
+from tests.job import dumps as job_dumps
 
 
 class Page(HTMLParser):
@@ -92,7 +95,7 @@ def test_markup_and_escapes_are_plain_text_and_nothing_is_fetched(report, hostil
     assert page.tags.isdisjoint({"script", "img", "link", "a", "iframe", "object"})
     assert page.attributes <= {
         *("lang", "charset", "http-equiv", "content", "name", "class", "id"),
-        *("style", "title", "role", "aria-label", "colspan"),
+        *("style", "title", "role", "aria-label", "colspan", "data-label"),
     }
     assert not re.search(r"url\(|@import|https?:", page.source)
     assert "gates failed" in page.text
@@ -152,3 +155,24 @@ def test_a_digest_stays_small_however_varied_the_rows(monkeypatch):
     assert len(found.timeline.starts()) <= digest.MOST_BARS
     assert sum(found.timeline.counts[start, "failed"] for start in found.timeline.starts()) == 500
     assert found.status_examples["failed"] == ["-2000", "-2001", "-2002"]
+
+
+def test_the_neighbouring_days_are_not_counted_as_filtered(tmp_path, spanloom):
+    days = [job_dumps.trace(f"t{day}", start=job_dumps.START + timedelta(days=day)) for day in (-1, 0, 1)]
+    dump = job_dumps.write(tmp_path / "in.jsonl", [span for spans in days for span in spans])
+    counts = job_dumps.convert(dump, tmp_path / "out", date="2026-12-01")["counts"]
+    assert (counts["traces"], counts["traces_filtered"], counts["traces_outside_window"]) == (3, 2, 2)
+    assert spanloom("report", tmp_path / "out", "--out", tmp_path / "r.html")[0] == 0
+    text = Page(tmp_path / "r.html").text
+    assert "Traces in 1 and 2 of other days Converted 1 100% of traces Rejected 0 0% of traces Filtered 0" in text
+
+
+def test_a_loss_code_from_another_version_is_shown_as_lost_content(tmp_path, spanloom):
+    out = tmp_path / "out"
+    job_dumps.convert(job_dumps.write(tmp_path / "in.jsonl", job_dumps.trace("t")[1:]), out)
+    for path in (out / "manifest.json", *out.glob("chat/*")):
+        path.write_text(path.read_text().replace("root_missing", "from_the_sky"))
+    assert spanloom("report", out, "--compare", out, "--out", tmp_path / "r.html")[0] == 0
+    assert "from_the_sky This version of spanloom does not know" in Page(tmp_path / "r.html").text
+    assert "content    from_the_sky (1) in main" in spanloom("show", "t", out, "--no-inputs")[1]
+    assert "Content lost:  from_the_sky 1" in summary(runs.open_run(str(out)), Config(out=str(out)))

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.job import dumps
+from tests.scores.test_files import SCORED, scored_night, scores_in
 from tests.services.conftest import FORMATS
 from tests.services.servers import assert_same_run, events, installed
 
@@ -52,3 +53,13 @@ def test_an_option_that_flink_does_not_know_exits_with_2(flink, tmp_path):
     options = ["--number_of_execution_retries=1", "--paralelism=3"]
     done = dumps.spanloom("convert", dump, "--out", tmp_path / "out", *flink, *options)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (2, "spanloom: Beam has no option --paralelism")
+
+
+def test_scores_from_files_reach_their_traces(flink, tmp_path):
+    dump, files = scored_night(tmp_path)
+    direct = dumps.convert(dump, tmp_path / "direct", scores=files)
+    done = dumps.spanloom("convert", dump, "--out", tmp_path / "flink", *(f"--scores={path}" for path in files), *flink)
+    assert done.returncode == 0, done.stderr
+    assert scores_in(tmp_path / "flink") == SCORED
+    assert dumps.lines(tmp_path / "flink") == dumps.lines(tmp_path / "direct")
+    assert json.loads((tmp_path / "flink" / "manifest.json").read_bytes())["counts"] == direct["counts"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, ModelWrapValidatorHandler, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
 
 from spanloom import jsonio
 from spanloom.formats.base import Document, Model, builder, with_losses
@@ -145,6 +145,10 @@ def _loadable(message: Any, losses: Losses) -> Any:
     return message | {"content": jsonio.as_text(content)} if is_data and message.get("role") == "tool" else message
 
 
+NO_WARNINGS = {"warn": False}
+"""The validation context for a caller that counts the losses itself."""
+
+
 class ChatConversation(Document):
     """A run as chat messages: no reasoning, no per-call metrics, and no ids beyond those of tool calls."""
 
@@ -154,12 +158,13 @@ class ChatConversation(Document):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _count_unkept(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+    def _count_unkept(cls, value: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         if not (isinstance(value, dict) and isinstance(value.get("messages"), list)):
             return validate(value)
         losses = Losses()
         chat = validate(value | {"messages": [_loadable(message, losses) for message in value["messages"]]})
-        warn(losses)
+        if info.context != NO_WARNINGS:
+            warn(losses)
         return with_losses(chat, losses)
 
     def to_responses(self) -> ResponsesConversation:

@@ -38,6 +38,7 @@ FORMATS = {
     "otel": Format("otel"),
     "openai-sft": Format("openai_sft", is_training_set=True, index_folder="openai-sft-index"),
     "trl": Format("trl", is_training_set=True),
+    "eval": Format("eval"),
     "parquet": Format("parquet", stored_as="parquet"),
 }
 

@@ -29,7 +29,7 @@ def _openai_part(part: ChatPart, role: str, losses: Losses) -> Json:
     return {"type": "text", "text": marker("image", part.image_url.url if isinstance(part, ImagePart) else "", losses)}
 
 
-def _openai_message(message: Message, losses: Losses) -> Json:
+def openai_message(message: Message, losses: Losses) -> Json:
     """A message with only the keys that chat-completions has for its role."""
     role, said = message.role, message.content
     content = [_openai_part(part, role, losses) for part in said] if isinstance(said, list) else said
@@ -53,7 +53,7 @@ def chat_row(conversation: Conversation) -> tuple[Json, Losses]:
     if conversation.chat is None:
         chat = atif_to_chat(conversation.trajectory)
         losses = chat.losses
-        messages = [_openai_message(message, losses) for message in chat.messages]
+        messages = [openai_message(message, losses) for message in chat.messages]
         conversation.chat = conversation.row.as_json(losses) | {"messages": messages, "tools": chat.tools or []}, losses
     return conversation.chat
 

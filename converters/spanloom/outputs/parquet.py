@@ -1,4 +1,4 @@
-"""`parquet`: three flat tables, whose columns never depend on the data or the options."""
+"""`parquet`: flat tables, whose columns never depend on the data or the options."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +17,10 @@ from spanloom.losses import Loss, Losses
 from spanloom.outputs.base import Column, Output, Trace, Written
 from spanloom.outputs.shapes import TIME, nullable, record
 from spanloom.rows.conversations import iso
+from spanloom.rows.models import Row
+from spanloom.rows.replays import replayed_steps
 from spanloom.signals import TAG_NAMES
+from spanloom.spans.scores import ScoreValue
 from spanloom.spans.values import as_name, as_time
 
 _TIMES: dict[str, Column] = {"started_at": "time", "ended_at": "time", "duration_ms": "number"}
@@ -29,6 +32,7 @@ _TOTALS = ("prompt_tokens", "completion_tokens", "cost_usd")
 _PLACE: dict[str, Column] = {
     **dict.fromkeys(("trace_id", "row_id", "parent_row_id", "kind", "agent"), "string"),
     "step_id": "integer",
+    "replayed": "boolean",
 }
 
 TABLES: dict[str, dict[str, Column]] = {
@@ -57,6 +61,11 @@ TABLES: dict[str, dict[str, Column]] = {
         "subagent_row_id": "string",
         **_TIMES,
     },
+    "scores": {
+        **dict.fromkeys(("trace_id", "row_id", "name"), "string"),
+        "value": "number",
+        "label": "string",
+    },
 }
 
 
@@ -70,13 +79,14 @@ def _write(trace: Trace) -> Written:
     for row, conversation in zip(rows, conversations, strict=True):
         place: Json = {"trace_id": row.trace_id, "kind": row.kind, "agent": row.agent}
         place |= {"row_id": row.id, "parent_row_id": row.parent_id}
-        for step in conversation.trajectory.steps:
+        for step, is_replayed in zip(conversation.trajectory.steps, replayed_steps(conversation), strict=True):
             results: dict[str | None, list[AtifObservationResult]] = {}
             for result in step.observation.results if step.observation else ():
                 results.setdefault(result.source_call_id, []).append(result)
-            place["step_id"] = step.step_id
+            place["step_id"], place["replayed"] = step.step_id, is_replayed
             steps.append(place | _step(step, results.get(None, []), losses))
             for call, subagent in _calls(step, results, losses):
+                call["replayed"] = is_replayed and call["started_at"] is None  # Its tool may have run in this trace.
                 calls.append(place | call | {"subagent_row_id": row_ids.get((row.id, subagent))})
     main, usages = rows[0], [_usage(asdict(row.usage), losses) for row in rows]
     starts, ends = [row.started_at for row in rows], [row.ended_at for row in rows]
@@ -95,8 +105,16 @@ def _write(trace: Trace) -> Written:
         **{f"tag_{name}": fired for name, fired in (main.tags or {}).items()},
     }
     tables = {"parquet/traces": [summary], "parquet/steps": steps, "parquet/tool_calls": calls}
+    tables["parquet/scores"] = [_score(main, name, value) for name, value in (main.scores or {}).items()]
     lines = {name: list(map(jsonio.dumps, table)) for name, table in tables.items() if table}
     return Written(losses=[losses], other_lines=lines)
+
+
+def _score(row: Row, name: str, value: ScoreValue) -> Json:
+    """A boolean fills both columns, so that it can be averaged and also grouped by."""
+    label = value if isinstance(value, str) else jsonio.as_text(value) if isinstance(value, bool) else None
+    number = None if isinstance(value, str) else float(value)
+    return {"trace_id": row.trace_id, "row_id": row.id, "name": name, "value": number, "label": label}
 
 
 def _number(value: Any, column: str, losses: Losses) -> float | None:
@@ -151,20 +169,27 @@ def _step(step: AtifStep, unlinked: list[AtifObservationResult], losses: Losses)
     }
 
 
+def _status(extra: Json) -> str | None:
+    """Most tracers set a span's status only when it fails, so a tool span that ended without one went well."""
+    if status := as_name(extra.get(slots.STATUS)):
+        return status
+    return "error" if extra.get(slots.ERROR_TYPE) else "ok" if slots.END_TIMESTAMP in extra else None
+
+
 def _calls(
     step: AtifStep, results: dict[str | None, list[AtifObservationResult]], losses: Losses
 ) -> Iterator[tuple[Json, str | None]]:
     """Each call's columns, and the trajectory id of the first subagent that it started."""
     for position, call in enumerate(step.tool_calls or (), 1):
         answers = results.get(call.tool_call_id, [])
-        extra = (answers and answers[0].extra) or {}
+        extra = (answers[0].extra if answers else call.extra) or {}
         columns = {
             "position": position,
             "call_id": call.tool_call_id,
             "name": call.function_name,
             "arguments": arguments_text(call),
             "result": _text(answers, losses),
-            "status": as_name(extra.get(slots.STATUS)),
+            "status": _status(extra),
             "error_type": as_name(extra.get(slots.ERROR_TYPE)),
             **_times(extra.get(slots.START_TIMESTAMP), extra.get(slots.END_TIMESTAMP)),
         }

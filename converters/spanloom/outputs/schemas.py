@@ -10,6 +10,9 @@ def row_schemas() -> dict[str, Json]:
     """By the name of the folder that holds the rows; a Parquet table's is `parquet-<table>`."""
     schemas = {name: schema for each in FORMATS for name, schema in output(each).schemas().items()}
     training_sets = (name for name, each in FORMATS.items() if each.is_training_set)
-    schemas |= {EXCLUDED: model_schema(Exclusion, format=one_of(training_sets)), REJECTED: model_schema(Rejection)}
+    schemas |= {
+        EXCLUDED: model_schema(Exclusion, format=one_of([*training_sets, "eval"])),
+        REJECTED: model_schema(Rejection),
+    }
     draft = "https://json-schema.org/draft/2020-12/schema"
     return {name: {"$schema": draft, "title": f"spanloom {name} row"} | schema for name, schema in schemas.items()}

@@ -91,10 +91,21 @@ def apply_tool_span(span: OtelSpan, use: ToolUse, losses: Losses, *, cut: bool =
             result.content = result_content(writable(value, losses), losses)
         elif result is None:
             if span.status != "error" and not carries(facts, slots.RESULT_EXTRA):
+                if span.end_time:  # There is no result to hold its times, so the call holds them.
+                    use.call.extra = _outcome(span) | (use.call.extra or {})
                 return
             losses.add(Loss.CONTENT_MISSING, not carries(facts, slots.RESULT_EXTRA))
             result = observe(use.step, new_result(source_call_id=use.call.tool_call_id))
         use.result = result
+    extra = _outcome(span)
+    if carries(facts, slots.RESULT_EXTRA):
+        extra = merge_carried(extra, facts, slots.RESULT_EXTRA, losses)
+    result.extra = (extra | result.extra if result.extra else extra) or None
+    if carries(facts, slots.ADDITIONAL_RESULTS):
+        _add_further_results(facts, use, result, losses)
+
+
+def _outcome(span: OtelSpan) -> Json:
     extra: Json = {}
     if span.status != "unset":
         extra[slots.STATUS] = span.status
@@ -104,11 +115,7 @@ def apply_tool_span(span: OtelSpan, use: ToolUse, losses: Losses, *, cut: bool =
         extra[slots.START_TIMESTAMP] = start.timestamp()
     if end := span.end_time:
         extra[slots.END_TIMESTAMP] = end.timestamp()
-    if carries(facts, slots.RESULT_EXTRA):
-        extra = merge_carried(extra, facts, slots.RESULT_EXTRA, losses)
-    result.extra = (extra | result.extra if result.extra else extra) or None
-    if carries(facts, slots.ADDITIONAL_RESULTS):
-        _add_further_results(facts, use, result, losses)
+    return extra
 
 
 def _add_further_results(facts: Facts, use: ToolUse, first: AtifObservationResult, losses: Losses) -> None:

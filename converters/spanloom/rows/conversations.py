@@ -8,6 +8,7 @@ from operator import attrgetter
 
 import orjson
 
+from spanloom import jsonio
 from spanloom.edges.atif_to_responses import step_times
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifStep, AtifTrajectory
@@ -19,8 +20,10 @@ from spanloom.losses import BREAKS_TRANSCRIPT, Loss, Losses
 from spanloom.rows.models import ROW_KEY, Row, RowKind, Status, Usage
 from spanloom.rows.origin import Origin
 from spanloom.spans.scores import as_score
+from spanloom.spans.values import as_count, as_name, as_number, as_object, as_time, first_of
 
 _CALL_ID, _SOURCE_CALL_ID = attrgetter("tool_call_id"), attrgetter("source_call_id")
+_RESPONSES_USAGE = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 
 
 @dataclass(slots=True, eq=False)
@@ -134,7 +137,7 @@ def _conversation(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent
         if Loss.HISTORY_ON_SERVER in losses and isinstance(settings := recorded[0].get(slots.SETTINGS), dict):
             row.previous_response_id = _text(settings.get(slots.PREVIOUS_RESPONSE_ID))
     if earlier:
-        _restore(row, earlier)
+        _restore(row, earlier, losses)
     return Conversation(row, trajectory)
 
 
@@ -155,15 +158,21 @@ def _usage(trajectory: AtifTrajectory, reasoning: int | None) -> Usage:
     )
 
 
-def _restore(row: Row, earlier: Json) -> None:
-    """Prefer an earlier row's values, where they have the right type: its steps may no longer show them."""
-    for name in ("id", "session_id", "model", "started_at", "ended_at", "previous_response_id"):
-        if name in earlier and isinstance(earlier[name], str | None) and (earlier[name] or name != "id"):
-            setattr(row, name, earlier[name])
-    if isinstance(usage := earlier.get("usage"), dict):
-        for name in Usage.__struct_fields__:
-            if type(usage.get(name)) in (int, float):
-                setattr(row.usage, name, usage[name])
+def _restore(row: Row, earlier: Json, losses: Losses) -> None:
+    """Prefer an earlier row's values, which its steps may no longer show. Another tool may have written it."""
+    row.id = as_name(earlier.get("id")) or row.id
+    for name in ("session_id", "model", "previous_response_id"):
+        if name in earlier and (earlier[name] is None or as_name(earlier[name])):
+            setattr(row, name, as_name(earlier[name]))
+    for name in ("started_at", "ended_at"):
+        time = as_time(earlier.get(name), losses)
+        if time or (name in earlier and earlier[name] is None):
+            setattr(row, name, iso(time.timestamp()) if time else None)
+    usage = as_object(earlier.get("usage"))
+    for name in Usage.__struct_fields__:
+        given = first_of(usage, name, _RESPONSES_USAGE.get(name, name))
+        if (amount := (as_number if name == "cost_usd" else as_count)(given, losses)) is not None:
+            setattr(row.usage, name, amount)
     if isinstance(scores := earlier.get("scores"), dict):
         row.scores = {name: score for name, value in scores.items() if (score := as_score(value)) is not None}
     if isinstance(response_ids := earlier.get("response_ids"), list) and response_ids:
@@ -171,4 +180,5 @@ def _restore(row: Row, earlier: Json) -> None:
     if isinstance(trace_ids := earlier.get("trace_ids"), list):
         row.trace_ids = list(filter(None, map(_text, trace_ids)))
     if isinstance(earlier.get("attributes"), dict):
-        row.attributes = earlier["attributes"]
+        copied = earlier["attributes"].items()
+        row.attributes = {name: None if value is None else jsonio.as_text(value) for name, value in copied}

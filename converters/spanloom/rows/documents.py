@@ -12,7 +12,7 @@ from spanloom.edges.responses_to_atif import responses_to_atif
 from spanloom.errors import Reason, Rejected
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifTrajectory
-from spanloom.formats.chat import ChatConversation
+from spanloom.formats.chat import NO_WARNINGS, ChatConversation
 from spanloom.formats.items import match_responses
 from spanloom.formats.pairing import with_paired_results
 from spanloom.formats.response import Response
@@ -83,7 +83,8 @@ def _field_path(location: tuple[Any, ...]) -> str:
 def _trajectory(row: Json, source: str) -> AtifTrajectory:
     try:
         if source == "chat":
-            conversation = chat_to_responses(ChatConversation(messages=row["messages"], tools=row.get("tools") or None))
+            members = {"messages": row["messages"], "tools": row.get("tools") or None}
+            conversation = chat_to_responses(ChatConversation.model_validate(members, context=NO_WARNINGS))
         else:
             items, tools = row["items"], row.get("tools") or []
             if type(tools) is not list or not all(type(each) is dict for each in items + tools):

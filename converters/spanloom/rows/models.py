@@ -17,7 +17,7 @@ FILE_REASONS = (Reason.FILE_UNREADABLE, Reason.FILE_CUT, Reason.FILE_CHANGED, Re
 RowKind = Literal["main", "subagent", "side"]
 Status = Literal["ok", "incomplete", "failed"]
 
-# A row that was read from another tool's file keeps that tool's values, so these accept more than their schemas say.
+# Version 0.1.0 copied these from other tools' rows unchecked, so they accept more than their schemas say.
 _Tokens = Annotated[int | float | None, Meta(extra_json_schema={"type": ["integer", "null"]})]
 _Time = Annotated[str | None, Meta(extra_json_schema={"type": ["string", "null"], "format": "date-time"})]
 _TEXT = {"type": "string"}

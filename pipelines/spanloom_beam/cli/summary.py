@@ -1,22 +1,22 @@
 """The few lines that end a run: content losses first."""
 
 from spanloom.jsonio import Json
-from spanloom.losses import Loss, Severity
+from spanloom.losses import Severity, describe_loss
 from spanloom_beam.config import Config
 from spanloom_beam.days import dated
-from spanloom_beam.storage.manifest import trace_outcomes, worst_losses
+from spanloom_beam.storage.manifest import own_traces, trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
 
 
 def _listing(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items(), key=lambda pair: -pair[1]))
+    return ", ".join(f"{plain(name)} {count:,}" for name, count in sorted(counts.items(), key=lambda pair: -pair[1]))
 
 
 def summary(manifest: Json, config: Config) -> str:
     counts, losses = manifest["counts"], worst_losses(manifest, manifest["losses"])
     lines = []
     for severity, label in zip(Severity, ("Content lost", "Metadata lost", "Repaired"), strict=True):
-        worst = {code: count for code, count in losses.items() if Loss(code).severity is severity}
+        worst = {code: count for code, count in losses.items() if describe_loss(code)[0] is severity}
         if worst or severity is Severity.CONTENT:
             lines.append((label, _listing(worst) or "none"))
     if manifest["rejected"]:
@@ -33,6 +33,8 @@ def summary(manifest: Json, config: Config) -> str:
     if "late" in manifest:
         lines.append(("Late scores", f"for traces of other days: {_listing(manifest['late'])}"))
     outcomes = ", ".join(f"{count:,} {name}" for name, count in trace_outcomes(manifest).items())
+    if elsewhere := counts["traces"] - own_traces(manifest):
+        outcomes += f", {elsewhere:,} of other days"
     skipped = f"; {counts['files_skipped']:,} other file(s) skipped" if counts["files_skipped"] else ""
     lines.append(
         ("Traces", f"{outcomes}, from {counts['spans_read']:,} records in {counts['files_read']:,} file(s){skipped}")

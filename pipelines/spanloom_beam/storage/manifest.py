@@ -54,16 +54,16 @@ def listed_files(manifest: Json | None, folder: str | None = None) -> list[str]:
     return [path for path in paths if folder is None or path.startswith(f"{folder}/")]
 
 
+def own_traces(manifest: Json) -> int:
+    """How many traces belong to the run, and not to the days around it."""
+    return sum(trace_outcomes(manifest).values())
+
+
 def trace_outcomes(manifest: Json) -> dict[str, int]:
-    """What became of the traces. `traces_filtered` includes those of other nights, which are told apart here."""
+    """What became of the run's own traces. `traces_filtered` also holds those of other days; this does not."""
     counts = manifest["counts"]
-    elsewhere = counts.get("traces_outside_window", 0) + counts.get("traces_late", 0)
-    outcomes = {name: counts[f"traces_{name}"] for name in ("converted", "rejected")}
-    return (
-        outcomes
-        | {"filtered": counts["traces_filtered"] - elsewhere}
-        | ({"of other days": elsewhere} if elsewhere else {})
-    )
+    filtered = counts["traces_filtered"] - counts.get("traces_outside_window", 0) - counts.get("traces_late", 0)
+    return {"converted": counts["traces_converted"], "rejected": counts["traces_rejected"], "filtered": filtered}
 
 
 def worst_losses(manifest: Json, formats: Iterable[str]) -> dict[str, int]:

@@ -5,15 +5,15 @@ from typing import Any, Literal, NamedTuple
 
 from spanloom import jsonio
 from spanloom.jsonio import Json
-from spanloom.losses import Loss, Severity
+from spanloom.losses import Severity, describe_loss
 from spanloom_beam.inspect.reporting.digest import Digest
-from spanloom_beam.storage.manifest import worst_losses
+from spanloom_beam.storage.manifest import own_traces, trace_outcomes, worst_losses
 
 Unit = Literal["count", "share", "rate", "money"]
 
 _NOTABLE = 0.2
 """A loss, rejection or tag is listed if its rate moved by this share of what it was."""
-_PER_RUN = ("inputs", "out", "date", "since", "until", "overwrite", "workers")
+_PER_RUN = ("inputs", "scores", "out", "date", "since", "until", "overwrite", "workers")
 """Options that differ from night to night, and explain no difference in the rows."""
 
 
@@ -51,12 +51,12 @@ def _ratio(part: float, whole: float) -> float:
 
 def _overall(digest: Digest, formats: list[str]) -> dict[tuple[str, Unit, bool], float]:
     manifest, totals = digest.manifest, digest.totals
-    counts = manifest["counts"]
+    counts, own = manifest["counts"], own_traces(manifest)
     figures: dict[tuple[str, Unit, bool], float] = {
-        ("Traces in", "count", False): counts["traces"],
+        ("Traces in", "count", False): own,
         ("Traces converted", "count", False): counts["traces_converted"],
-        ("Traces rejected", "share", True): _ratio(counts["traces_rejected"], counts["traces"]),
-        ("Traces filtered", "share", False): _ratio(counts["traces_filtered"], counts["traces"]),
+        ("Traces rejected", "share", True): _ratio(counts["traces_rejected"], own),
+        ("Traces filtered", "share", False): _ratio(trace_outcomes(manifest)["filtered"], own),
     }
     if formats:
         figures["Rows that lost content", "share", True] = content_loss_share(manifest, formats)
@@ -80,9 +80,9 @@ def _rates(manifest: Json, formats: list[str], *, tagged: bool) -> dict[tuple[st
     """Per thousand traces, each with whether it is bad."""
     counts, rates = manifest["counts"], {}
     for reason, count in manifest["rejected"].items():
-        rates[f"Rejected: {reason}", True] = 1000 * _ratio(count, counts["traces"])
+        rates[f"Rejected: {reason}", True] = 1000 * _ratio(count, own_traces(manifest))
     for code, count in worst_losses(manifest, formats).items():
-        is_content = Loss(code).severity is Severity.CONTENT
+        is_content = describe_loss(code)[0] is Severity.CONTENT
         rates[f"Loss: {code}", is_content] = 1000 * _ratio(count, counts["traces_converted"])
     for tag, verdicts in manifest["tags"].items() if tagged else ():
         rates[f"Tag: {tag}", False] = 1000 * _ratio(verdicts.get("fired", 0), counts["traces_converted"])

@@ -6,7 +6,10 @@ from bisect import insort
 from collections import Counter, defaultdict
 from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime
+from fractions import Fraction
+from math import inf
 
+from spanloom import jsonio
 from spanloom.jsonio import Json
 from spanloom.outputs import FORMATS
 from spanloom.outputs.base import read_row
@@ -18,6 +21,7 @@ MOST_NAMES = 10_000
 MOST_BARS = 100
 _NAME_LENGTH = 200
 _EXAMPLES = 3
+_MOST_SCORES = _MOST_LABELS = 200
 _SECONDS = (1, 10, 60, 300, 900, 3600, 6 * 3600, *(86400 * days for days in (1, 7, 28, 364, 3640, 36400)))
 """The widths of a timeline's bars. Each is a multiple of the one before."""
 
@@ -97,7 +101,7 @@ class Timeline:
     def add(self, started_at: str, status: str) -> None:
         try:
             moment = datetime.fromisoformat(started_at)
-        except ValueError:  # A row that was converted from another tool's keeps that tool's text.
+        except ValueError:  # Version 0.1.0 copied the times of other tools' rows unchecked.
             return
         time = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
         if not 0 <= time < 2e11:
@@ -123,6 +127,37 @@ class Timeline:
 
 
 @dataclass(slots=True)
+class ScoreTotals:
+    """One score over the traces that have it. A boolean counts as a label."""
+
+    traces: int = 0
+    numbers: int = 0
+    total: Fraction = Fraction(0)
+    """Exact, so that it does not depend on the order of the rows."""
+    lowest: list[tuple[float, str]] = field(default_factory=list)
+    """The few lowest numbers, each with its trace."""
+    highest: float = -inf
+    labels: Counter[str] = field(default_factory=Counter)
+
+    def add(self, value: object, trace_id: str) -> None:
+        self.traces += 1
+        if type(value) is int or type(value) is float:
+            self.numbers, self.total, self.highest = (
+                self.numbers + 1,
+                self.total + Fraction(value),
+                max(self.highest, value),
+            )
+            insort(self.lowest, (value, trace_id))
+            del self.lowest[_EXAMPLES:]
+        elif (label := jsonio.as_text(value)[:_NAME_LENGTH]) in self.labels or len(self.labels) < _MOST_LABELS:
+            self.labels[label] += 1
+
+    @property
+    def mean(self) -> float:
+        return float(self.total / self.numbers)
+
+
+@dataclass(slots=True)
 class Digest:
     folder: str
     manifest: Json
@@ -133,6 +168,7 @@ class Digest:
     agents: Breakdown = field(default_factory=Breakdown)
     models: Breakdown = field(default_factory=Breakdown)
     timeline: Timeline = field(default_factory=Timeline)
+    scores: dict[str, ScoreTotals] = field(default_factory=dict)
     loss_examples: dict[str, Examples] = field(default_factory=lambda: defaultdict(Examples))
     tag_examples: dict[str, Examples] = field(default_factory=lambda: defaultdict(Examples))
     status_examples: dict[str, Examples] = field(default_factory=lambda: defaultdict(Examples))
@@ -151,6 +187,9 @@ class Digest:
             self.status_examples[row.status].offer(row.trace_id)
         for loss in row.losses:
             self.loss_examples[loss.code].offer(row.trace_id)
+        for name, value in (row.scores or {}).items() if row.kind == "main" else ():
+            if name in self.scores or len(self.scores) < _MOST_SCORES:
+                self.scores.setdefault(name, ScoreTotals()).add(value, row.trace_id)
         for tag, fired in (row.tags or {}).items():
             if fired and row.kind == "main":
                 self.tag_examples[tag].offer(row.trace_id)

@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spanloom.jsonio import Json
-from spanloom.losses import Loss, Severity
+from spanloom.losses import Severity, describe_loss
 from spanloom_beam.inspect.reporting.changes import Change, compare, content_loss_share
 from spanloom_beam.inspect.reporting.digest import Breakdown, Digest, Totals
-from spanloom_beam.storage.manifest import worst_losses
+from spanloom_beam.storage.manifest import trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
 
 _LISTED_NAMES = 15
 
 
 class LossLine(NamedTuple):
-    loss: Loss
+    code: str
+    meaning: str
     times: int
     by_format: dict[str, int]
     """Empty if every format has the same count."""
@@ -28,7 +29,8 @@ def _losses(manifest: Json) -> dict[Severity, list[LossLine]]:
     for code, times in sorted(worst_losses(manifest, by_format).items(), key=lambda pair: (-pair[1], pair[0])):
         counts = {name: losses[code] for name, losses in by_format.items() if code in losses}
         is_even = list(counts.values()) == [times] * len(by_format)
-        grouped[Loss(code).severity].append(LossLine(Loss(code), times, {} if is_even else counts))
+        severity, meaning = describe_loss(code)
+        grouped[severity].append(LossLine(code, meaning, times, {} if is_even else counts))
     return grouped
 
 
@@ -120,5 +122,6 @@ def render(digest: Digest, earlier: Digest | None = None) -> str:
         most_losses=max(worst_losses(manifest, manifest["options"]["to"]).values(), default=0),
         lossy_share=content_loss_share(manifest, manifest["rows"]),
         sizes=sizes,
+        outcomes=trace_outcomes(manifest),
         changes=earlier and compare(digest, earlier),
     )

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import msgspec
-
 from spanloom import jsonio
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifContent, AtifStep
 from spanloom.formats.content import arguments_text, plain_text
 from spanloom.formats.otel import OtelSpan
 from spanloom.formats.outcome import has_failed, incomplete_reason
-from spanloom.losses import Loss, Losses, Severity
+from spanloom.losses import Loss, Losses, Severity, describe_loss
 from spanloom.reconstruct.explain import Finding, Role, turns
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.models import Row
@@ -91,10 +89,14 @@ class Layout:
         yield f"{self._paint(f'Conversation: {name_of(row)}', _BOLD)} ({status})"
         tools = [str(tool.get("function", tool).get("name", "?")) for tool in trajectory.agent.tool_definitions or ()]
         fired = [tag for tag, verdict in (row.tags or {}).items() if verdict]
+        scores = [
+            f"{self._name(name)} = {self._name(jsonio.as_text(value))}" for name, value in (row.scores or {}).items()
+        ]
         groups = (
             {"agent": row.agent, "model": row.model, "session": row.session_id},
             {"row": row.id, "started": row.started_at},
             {"used": _usage(row), "tools": ", ".join(map(self._name, tools)), "tags": ", ".join(fired)},
+            {"scores": ", ".join(scores) if row.kind == "main" else None},
         )
         for group in groups:
             if known := " · ".join(f"{name} {value}" for name, value in group.items() if value):
@@ -149,17 +151,18 @@ class Layout:
             yield f"  {name:<{width}}  {about}  {taken_for}" + (f" [{', '.join(marks)}]" if marks else "")
 
     def _losses(self, view: TraceView) -> Iterator[str]:
-        counts: dict[tuple[Loss, str], dict[str, int]] = {}
+        counts: dict[tuple[str, str], dict[str, int]] = {}
         for name in view.lines:
             for row in view.rows(name):
-                for loss, count in Losses.from_entries(msgspec.to_builtins(row.losses)).items():
-                    counts.setdefault((loss, name_of(row)), {})[name] = count
-        for loss, row_name in sorted(counts, key=lambda key: list(Loss).index(key[0])):
-            by_format = counts[loss, row_name]
+                for loss in row.losses:
+                    counts.setdefault((loss.code, name_of(row)), {})[name] = loss.count
+        order = {loss.value: position for position, loss in enumerate(Loss)}
+        for code, row_name in sorted(counts, key=lambda key: order.get(key[0], -1)):
+            by_format, (severity, meaning) = counts[code, row_name], describe_loss(code)
             only = f", as {' and '.join(by_format)} only" if len(by_format) < len(view.lines) else ""
-            severity = self._paint(loss.severity.ljust(_LABEL), _COLOURS[loss.severity])
-            yield f"  {severity}{loss} ({max(by_format.values()):,}) in {plain(row_name)}{only}"
-            yield f"  {'':<{_LABEL}}{self._paint(loss.meaning, _DIM)}"
+            label = self._paint(severity.ljust(_LABEL), _COLOURS[severity])
+            yield f"  {label}{plain(code)} ({max(by_format.values()):,}) in {plain(row_name)}{only}"
+            yield f"  {'':<{_LABEL}}{self._paint(meaning, _DIM)}"
 
 
 def _text(content: AtifContent | None) -> str:

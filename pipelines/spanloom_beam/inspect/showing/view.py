@@ -72,6 +72,9 @@ def _convert(trace_id: str, files: list[FileRange], config: Config, formats: Seq
     converted: list[ConvertedTrace] = []
     (batch,) = convert([trace], config, each=converted.append)
     view.lines = {name: each.lines for one in converted for name, each in one.written.items() if each.lines}
+    if batch.counts["counts", "traces_late"]:
+        view.notes.append("These spans only judge or score the trace, whose own spans are not in this input.")
+        view.tree = explain(trace.otel().spans, {})
     view.rejections += map(runs.read_rejection, lines_of(batch, REJECTED))
     if config.source == "spans" and (converted or any(each.reason in _SPANS_READABLE for each in view.rejections)):
         named = {name_of(each.row): each.trajectory for one in converted for each in one.conversations}
@@ -80,7 +83,9 @@ def _convert(trace_id: str, files: list[FileRange], config: Config, formats: Seq
 
 
 def _is_known(view: TraceView) -> bool:
-    return bool(view.lines or view.exclusions) or any(each.trace_id == view.trace_id for each in view.rejections)
+    return bool(view.lines or view.exclusions or view.tree) or any(
+        each.trace_id == view.trace_id for each in view.rejections
+    )
 
 
 def from_dump(trace_id: str, config: Config, *, only: str | None = None) -> TraceView:
