@@ -12,6 +12,7 @@ from .dumps import (
     looping,
     result,
     says,
+    span,
     thinks,
     with_call,
     with_subagent,
@@ -19,6 +20,7 @@ from .dumps import (
 
 _IMAGE = {"type": "uri", "modality": "image", "uri": "https://example.com/sky.png"}
 _FILE = {"type": "file", "modality": "document", "file_id": "f1"}
+_VERDICT = {"gen_ai.evaluation.name": "safe", "gen_ai.evaluation.score.value": True}
 NIGHT = [
     *conversation("plain", ASK, ANSWER),
     *conversation(
@@ -36,6 +38,7 @@ NIGHT = [
     *with_subagent("subagent"),
     *conversation("judged", ASK, ANSWER),
     *judged("judged"),
+    span("judged", "verdict", "evaluate", second=9, attributes=_VERDICT),
     *judged("only-judge"),
     *judged("only-tool", "execute_tool"),
     *conversation("failed", ASK, ANSWER, status="error"),
