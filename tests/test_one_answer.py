@@ -8,7 +8,7 @@ import pytest
 import spanloom
 import spanloom.formats
 from spanloom import AtifTrajectory, Loss, OtelTrace
-from spanloom.spans.facts import facts_of
+from spanloom.spans.facts import Facts, facts_of
 from spanloom.spans.layouts import unwrap
 from tests import messy
 from tests.cases.checking import read_cases
@@ -38,6 +38,11 @@ TRACES += [records for records, expected in read_cases().values() if not expecte
 TRACES += [records for records, _ in messy.traces(40, seed=3)]
 
 
+def all_facts(trace):
+    names = [name for name in dir(Facts) if not name.startswith("_")]
+    return [{name: getattr(facts_of(span), name) for name in names} for span in trace.spans]
+
+
 def read(records):
     return OtelTrace.from_orq(unwrap(records))
 
@@ -47,7 +52,7 @@ def test_a_copy_of_a_trace_converts_the_same(copier):
     for records in TRACES:
         trace = read(records)
         twin = copier(trace)
-        assert list(map(facts_of, twin.spans)) == list(map(facts_of, trace.spans))
+        assert all_facts(twin) == all_facts(trace)
         assert twin.to_atif().to_json() == trace.to_atif().to_json()
         assert twin.to_chat().losses == trace.to_chat().losses
     assert copier(read([TWO_CHOICES])).to_chat().messages[-1].content == "A"

@@ -57,10 +57,28 @@ def trace_to_otlp(trace: OtelTrace) -> Json:
 
 
 def trace_to_atif(trace: OtelTrace, agent_name: str, agent_version: str) -> AtifTrajectory:
-    trajectory = otel_to_atif(trace, agent_name=agent_name, agent_version=agent_version)
-    for each in trajectory.walk():  # The caller may change what it is given, so it gets tools of its own.
+    trajectory = _trajectory_of(trace, agent_name, agent_version)
+    for each in trajectory.walk():
         if tools := each.agent.tool_definitions:
-            each.agent.tool_definitions = jsonio.decode(jsonio.dumps(tools))
+            each.agent.tool_definitions = _unshared(tools)
+    return trajectory
+
+
+def trace_to_chat(trace: OtelTrace) -> ChatConversation:
+    chat = trajectory_to_chat(_trajectory_of(trace, "unknown", "unknown"))
+    if chat.tools:
+        chat.tools = _unshared(chat.tools)
+    return chat
+
+
+def _unshared(tools: list[Json]) -> list[Json]:
+    """Traces share their lists of tools. A caller may change what it is given, so it gets a copy."""
+    copy: list[Json] = jsonio.decode(jsonio.dumps(tools))
+    return copy
+
+
+def _trajectory_of(trace: OtelTrace, agent_name: str, agent_version: str) -> AtifTrajectory:
+    trajectory = otel_to_atif(trace, agent_name=agent_name, agent_version=agent_version)
     if not trajectory.subagent_trajectories:
         return _logged(trace, trajectory)
     warn(trajectory.all_losses(), already=trace.losses)

@@ -26,11 +26,10 @@ from spanloom.reconstruct.span_details import carried, carries
 from spanloom.reconstruct.tool_claims import claim_tool_spans
 from spanloom.reconstruct.transcripts import Transcript, write_steps
 from spanloom.spans.facts import Facts, facts_of
-from spanloom.spans.kinds import Kind
 from spanloom.spans.tools import add_tools, read_tools
 from spanloom.spans.values import as_name
 
-_NO_FACTS = Facts(Kind.UNKNOWN)
+_NO_FACTS = Facts()
 _TRACE_LOSSES = (Loss.SPAN_MERGED, Loss.VALUE_INVALID)
 """Of the losses from reading a trace, those that belong to no one span."""
 

@@ -247,7 +247,9 @@ class OtelTrace(Document):
 
     def to_chat(self) -> ChatConversation:
         """Convert the main conversation by way of ATIF and Responses. The losses of each conversion apply."""
-        return self.to_atif().to_chat()
+        from spanloom import routes
+
+        return routes.trace_to_chat(self)
 
     def to_otlp(self) -> dict[str, Any]:
         """One OTLP/JSON export request. Ids that OTLP cannot hold are hashed; the originals travel as attributes."""

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from dataclasses import replace
+from copy import copy
 
 from spanloom.formats.otel import NEVER, OtelMessage
 from spanloom.losses import Loss, Losses
@@ -94,7 +94,8 @@ def _take_usage(call: Call, blank: Call) -> None:
     call.finish_reasons = call.finish_reasons or blank.finish_reasons
     own, other = call.facts.tokens, blank.facts.tokens
     if call.start < blank.start and own.prompt == other.prompt:
-        call.facts = replace(call.facts, tokens=Tokens(*[b or a for a, b in zip(own, other, strict=True)]))
+        call.facts = copy(call.facts)
+        call.facts.tokens = Tokens(*[b or a for a, b in zip(own, other, strict=True)])
 
 
 def place_blanks(threads: list[Thread], blanks: list[Call], losses: Losses) -> None:

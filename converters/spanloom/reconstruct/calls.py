@@ -190,7 +190,7 @@ Thread = list[Call]
 def _without_repeat(prompt: Prompt) -> Prompt:
     """Drop the instructions, which come first, if the system messages after them say the same."""
     instructions, *messages = ["".join(text.split()) for text in prompt_texts(prompt)]
-    return prompt[1:] if instructions in (*messages, "".join(messages)) else prompt
+    return prompt[1:] if instructions in messages or instructions == "".join(messages) else prompt
 
 
 def _take_gap(losses: Losses, cut: Loss, *, empty: bool) -> Loss | None:

@@ -1,7 +1,7 @@
 """Spans that record a model call a second time: gateway mirrors, summaries and nested SDK spans."""
 
 from collections.abc import Hashable
-from dataclasses import replace
+from copy import copy
 
 from spanloom.formats.otel import NEVER
 from spanloom.losses import Loss
@@ -48,20 +48,15 @@ def _repeats(outer: Call, inner: Call) -> bool:
     return alike and _same_input(outer, inner)
 
 
-def with_gaps_filled(own: Facts, copy: Facts, *, usage: bool) -> Facts:
-    facts = replace(
-        own,
-        model=own.model or copy.model,
-        requested_model=own.requested_model or copy.requested_model,
-        tools=own.tools or copy.tools,
-        agent=own.agent or copy.agent,
-        conversation=own.conversation or copy.conversation,
-        session=own.session or copy.session,
-    )
+def with_gaps_filled(own: Facts, other: Facts, *, usage: bool) -> Facts:
+    facts = copy(own)
+    facts.model, facts.requested_model = own.model or other.model, own.requested_model or other.requested_model
+    facts.tools, facts.agent = own.tools or other.tools, own.agent or other.agent
+    facts.conversation, facts.session = own.conversation or other.conversation, own.session or other.session
     if usage and not any(own.tokens):
-        facts.tokens = Tokens(*[a if b is None else b for a, b in zip(own.tokens, copy.tokens, strict=True)])
-    if usage and not own.cost and copy.cost is not None:
-        facts.cost = copy.cost
+        facts.tokens = Tokens(*[a if b is None else b for a, b in zip(own.tokens, other.tokens, strict=True)])
+    if usage and not own.cost and other.cost is not None:
+        facts.cost = other.cost
     return facts
 
 
@@ -135,7 +130,9 @@ def _resolve(outer: Call, kind: Kind, below: list[Call]) -> bool:
 
 def _with_total_tokens(facts: Facts, calls: list[Call]) -> Facts:
     columns = zip(facts.tokens, *[call.facts.tokens for call in calls], strict=True)
-    return replace(facts, tokens=Tokens(*[sum(filter(None, counts)) or own for own, *counts in columns]))
+    total = copy(facts)
+    total.tokens = Tokens(*[sum(filter(None, counts)) or own for own, *counts in columns])
+    return total
 
 
 def _may_stand_in(call: Call, kind: Kind, real: dict[Hashable, Call] | None) -> bool:

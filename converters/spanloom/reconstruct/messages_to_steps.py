@@ -55,7 +55,7 @@ class ToolUse:
 
 def observe(step: AtifStep, result: AtifObservationResult) -> AtifObservationResult:
     if step.observation is None:
-        step.observation = new_observation(results=[result])
+        step.__dict__["observation"] = new_observation(results=[result])  # Far quicker than through pydantic.
     else:
         step.observation.results.append(result)
     return result
@@ -214,17 +214,19 @@ class StepWriter:
             if len(readable) < len(thoughts):
                 self.losses.add(Loss.REASONING_DROPPED)
                 extra[slots.ENCRYPTED_REASONING] = True
+        made: list[AtifToolCall] = []
         self._agent_step = step = new_step(
             step_id=len(self.steps) + 1,
             source="agent",
             message=content,
             reasoning_content=reasoning,
+            tool_calls=made if calls else None,
             extra=extra or None,
         )
         self.steps.append(step)
         self._turn, self._ids_are_positions = [], False
         if calls:
-            step.tool_calls = self._issue(calls, step, answerable)
+            made += self._issue(calls, step, answerable)
 
     def _write_divided(self, parts: list[OtelPart], answerable: bool) -> None:
         turn: list[OtelPart] = []

@@ -64,9 +64,10 @@ def describe(step: AtifStep, call: Call, spans: dict[str, OtelSpan], losses: Los
     """Give an agent step the model, usage, times and outcome of its call, and the call's place in the span tree."""
     facts, span = call.facts, call.span
     invocation: Json = {"status": "error" if call.failed else span.status}
+    timestamp = None
     if start := span.start_time:
         invocation[slots.START_TIMESTAMP] = start.timestamp()
-        step.timestamp = orjson.dumps(start)[1:-1].decode()  # As `isoformat`, in a third of the time.
+        timestamp = orjson.dumps(start)[1:-1].decode()  # As `isoformat`, in a third of the time.
     if end := span.end_time:
         invocation[slots.END_TIMESTAMP] = end.timestamp()
     ancestry = {"function_id": span.span_id, "function_name": span.name}
@@ -93,8 +94,9 @@ def describe(step: AtifStep, call: Call, spans: dict[str, OtelSpan], losses: Los
         extra = _with_carried(extra, facts, losses)
     if facts.unreadable:
         losses.extend(facts.unreadable)
-    step.model_name, step.metrics = facts.model or facts.requested_model, _metrics(facts)
-    step.llm_call_count, step.extra = 1, extra
+    model, metrics = facts.model or facts.requested_model, _metrics(facts)
+    # Assigning these one by one through pydantic would take a twentieth of the whole conversion.
+    step.__dict__.update(timestamp=timestamp, model_name=model, metrics=metrics, llm_call_count=1, extra=extra)
 
 
 def _failure(call: Call) -> Json:

@@ -107,8 +107,8 @@ def _match_exactly(transcripts: list[Transcript], pool: ToolSpans, *, is_own_sco
     if not pool.unclaimed:
         return
     rounds = _rounds(transcripts)
-    by_id = (pool.by_id,) if is_own_scope else ()
-    for find in (pool.by_id_and_arguments, *by_id, pool.by_arguments):
+    finders = [pool.by_id_and_arguments, *([pool.by_id] if is_own_scope else []), pool.by_arguments]
+    for find in finders:
         for transcript, uses, before, after in rounds:
             for use in uses:
                 if not use.has_span and pool.unclaimed and (span := pool.claim(find(use), before, after)):

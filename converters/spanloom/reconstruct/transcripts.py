@@ -1,6 +1,6 @@
 """The steps of one reconstructed conversation, call by call."""
 
-from dataclasses import replace
+from copy import copy
 
 from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallResponsePart
 from spanloom.losses import Loss, Losses
@@ -51,7 +51,8 @@ def _take_from_agents(calls: list[Call]) -> None:
         tools, recorded = facts_of(agent).tools, next((call.facts.tools for call in own if call.facts.tools), None)
         if tools and (not recorded or _adds_schemas(tools, recorded)):
             for call in own:
-                call.facts = replace(call.facts, tools=tools)
+                call.facts = copy(call.facts)
+                call.facts.tools = tools
 
 
 def _adds_schemas(recorded: object, bare: object) -> bool:

@@ -1,7 +1,5 @@
 """The input, instructions and output of a span in normal form, from the best attribute that holds each."""
 
-from typing import NamedTuple
-
 from spanloom.formats.otel import OtelMessage, OtelPart
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import INDEXED, remove
@@ -15,10 +13,8 @@ from spanloom.spans.vocabulary import Vocabulary
 _PROMPT_ROLES = ("system", "developer")
 
 
-class Content(NamedTuple):
-    asked: list[OtelMessage] | None
-    instructions: list[OtelPart] | None
-    answered: list[OtelMessage] | None
+Content = tuple[list[OtelMessage] | None, list[OtelPart] | None, list[OtelMessage] | None]
+"""The input, the instructions and the output."""
 
 
 def read_content(span: Recorded, history: HistoryReader, vocabulary: Vocabulary, *, bare: bool) -> Content:
@@ -36,10 +32,10 @@ def read_content(span: Recorded, history: HistoryReader, vocabulary: Vocabulary,
     if answered and (reason := answered[-1].finish_reason) and "finish_reasons" in found and "choices" not in found:
         note_finish_reason(span, reason)
     if "instructions" not in found:
-        return Content(asked, None, answered)
+        return asked, None, answered
     for spelling in vocabulary.spellings["instructions"]:
         remove(span.attributes, spelling)
-    return Content(asked, history.read_instructions(found["instructions"], span.input_losses), answered)
+    return asked, history.read_instructions(found["instructions"], span.input_losses), answered
 
 
 def _dropped(span: Recorded, *counts: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from spanloom.formats import slots
@@ -29,11 +28,10 @@ class Tokens(NamedTuple):
 NO_TOKENS = Tokens()
 
 
-@dataclass(slots=True)
 class Facts:
-    """Each is None, or empty, when the span does not record it."""
+    """Each is None, or empty, when the span does not record it. A span keeps its facts, so change only a copy."""
 
-    kind: Kind
+    kind: Kind = UNKNOWN
     is_summary: bool = False
     agent: str | None = None
     agent_version: str | None = None
@@ -99,7 +97,8 @@ _CACHE = vars(OtelSpan)["_facts"]
 
 def learn_facts(span: OtelSpan, kind: Kind, found: Json, vocabulary: Vocabulary) -> Facts:
     """Work out a span's facts from the values that were found in its attributes, and keep them for `facts_of`."""
-    facts = Facts(_guess_kind(span, found) if kind is UNKNOWN else kind)
+    facts = Facts()
+    facts.kind = _guess_kind(span, found) if kind is UNKNOWN else kind
     if "agent" in found:
         facts.agent = as_name(found["agent"])
     if "agent_version" in found:
