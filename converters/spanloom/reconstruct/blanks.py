@@ -99,18 +99,27 @@ def _take_usage(call: Call, blank: Call) -> None:
 
 
 def place_blanks(threads: list[Thread], blanks: list[Call], losses: Losses) -> None:
-    """Put each call without messages in the longest thread under its parent span, else within the longest of all."""
+    """Put each call without messages in a thread under its parent span, else within the longest of all."""
     by_length = sorted(threads, key=len) if blanks else []
     hosts = {call.parent_id: thread for thread in by_length for call in thread}
     for blank in blanks:
         thread = hosts.get(blank.parent_id, by_length[-1] if by_length else [])
-        at = bisect_left(thread, blank.order()[:2], key=lambda call: (call.start, call.end))
+        at = _position(thread, blank)
         is_alike = bool(thread) and not differ(blank.facts.requested_model, thread[at - 1].facts.requested_model)
         if is_alike and (blank.parent_id in hosts or at < len(thread)) and _place(thread, blank, at):
+            continue
+        others = [each for each in by_length[-_REACH:] if each is not thread and each[0].parent_id == blank.parent_id]
+        later = [(each, place) for each in others if (place := _position(each, blank)) < len(each)]
+        later.sort(key=lambda option: option[0][option[1]].start)
+        if not blank.failed and at < len(thread) and later and _place(later[0][0], blank, later[0][1]):
             continue
         losses.add(Loss.CALL_WITHOUT_CONTENT)
         if thread and _may_be_a_turn(thread, blank, at, is_alike=is_alike):
             thread[-1].losses[Loss.CONTENT_MISSING] = 1
+
+
+def _position(thread: Thread, blank: Call) -> int:
+    return bisect_left(thread, (blank.start, blank.end), key=lambda call: (call.start, call.end))
 
 
 def _may_be_a_turn(thread: Thread, blank: Call, at: int, *, is_alike: bool) -> bool:

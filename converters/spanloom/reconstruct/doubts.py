@@ -5,15 +5,20 @@ from itertools import pairwise
 
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, Thread, same_prompt
-from spanloom.reconstruct.pieces import ASSISTANT, keys
+from spanloom.reconstruct.pieces import ASSISTANT, is_silent
 
 
-def doubt_order(thread: Thread) -> None:
-    """With no times and a trimmed history, a reply that was given twice looks like one that was recorded twice."""
-    if any(call.trimmed for call in thread) and any(one.start == other.start for one, other in pairwise(thread)):
-        replies = [tuple(keys(call.reply_pieces)) for call in thread if not call.gave_no_answer]
-        if len(set(replies)) < len(replies):
-            thread[-1].losses[Loss.READING_UNCERTAIN] = 1
+def doubt_order(calls: list[Call]) -> None:
+    """With no times and a trimmed or cut history, a reply that was given twice looks like one recorded twice."""
+    is_partial = any(call.trimmed or Loss.INPUT_CUT in (call.span.input_losses or ()) for call in calls)
+    if not is_partial or all(one.start != other.start for one, other in pairwise(calls)):
+        return
+    repliers: dict[Hashable, Call] = {}
+    for call in calls:
+        for piece in () if call.gave_no_answer else call.reply_pieces:
+            other = repliers.setdefault((piece.key, piece.call_id), call)
+            if other is not call and other.start == call.start and not is_silent(piece):
+                call.losses[Loss.READING_UNCERTAIN] = other.losses[Loss.READING_UNCERTAIN] = 1
 
 
 def doubt_last_reply(thread: Thread) -> None:
@@ -45,12 +50,19 @@ def _may_continue(call: Call, earlier: Call) -> bool:
 
 
 def doubt_lost_opening(main: Thread, others: list[Thread]) -> None:
-    """Per-turn input that could not be joined: a thread with the same conversation id and prompt came before this."""
+    """Per-turn input that could not be joined to the turns before it, which are then missing from the main row."""
     first = main[0]
-    if not first.facts.conversation or first.before or any(message.role == ASSISTANT for message in first.history):
+    if first.before or any(message.role == ASSISTANT for message in first.history):
         return
-    for thread in others:
-        last = thread[-1]
-        is_related = last.facts.conversation == first.facts.conversation and last.facts.agent == first.facts.agent
-        if thread is not main and is_related and first.follows(last) and same_prompt(first, last) and not last.is_aside:
-            first.losses[Loss.READING_UNCERTAIN] = 1
+    if any(thread is not main and _may_be_earlier_turn(thread[-1], first) for thread in others):
+        first.losses[Loss.READING_UNCERTAIN] = 1
+
+
+def _may_be_earlier_turn(last: Call, first: Call) -> bool:
+    """Whether it has the same conversation id and prompt, or the same parent and a prompt that lacks a reminder."""
+    if last.is_aside or not first.follows(last) or last.facts.agent != first.facts.agent:
+        return False
+    if first.facts.conversation and first.facts.conversation == last.facts.conversation and same_prompt(first, last):
+        return True
+    has_reminder = 0 < len(last.prompt) < len(first.prompt) and first.prompt[: len(last.prompt)] == last.prompt
+    return has_reminder and first.parent_id == last.parent_id and first.history != last.history

@@ -40,8 +40,8 @@ def threads_of(calls: list[Call], tools: list[OtelSpan], copies: list[Call], los
     threads = _branches(calls)
     for thread in threads:
         align(thread, runs)
-        doubt_order(thread)
         doubt_last_reply(thread)
+    doubt_order(calls)
     threads = _join(threads)
     mark_drafts(threads)
     doubt_split(threads)

@@ -26,11 +26,11 @@ class Transcript:
         self.by_tool_span: dict[str, ToolUse] = {}
 
 
-def _new_prompt(call: Call, prompted: Call, reminders: set[str]) -> Prompt:
+def _new_prompt(call: Call, prompted: Call | None, reminders: set[str]) -> Prompt:
     """The system messages that are new to the conversation. A window may open at one of its earlier `reminders`."""
-    if same_prompt(call, prompted):
+    if prompted and same_prompt(call, prompted):
         return []
-    known = set(prompt_texts(prompted.prompt))
+    known = set(prompt_texts(prompted.prompt)) if prompted else set()
     entries = zip(call.prompt, prompt_texts(call.prompt), strict=True)
     return [entry for entry, text in entries if text not in known and text not in reminders]
 
@@ -72,18 +72,20 @@ def write_steps(transcript: Transcript, spans: dict[str, OtelSpan]) -> None:
     calls, reminders, searched = transcript.conversation.calls, set[str](), 0
     if transcript.conversation.kind != "side" and calls[-1].agent and calls[0].facts.ordinal is None:
         _take_from_agents(calls)
+    has_borrowed = False  # Once a prompt is known to change, one that was not recorded cannot be guessed.
     for number, call in enumerate(calls):
+        has_borrowed = has_borrowed or call.prompt_is_borrowed
         transcript.first_uses.append(len(writer.tool_uses))
         for message in call.late_results:
             if type(part := message.parts[-1]) is OtelToolCallResponsePart:
                 writer.answer(part, late=True)
         if call.prompt and (prompted is None or call.prompt != prompted.prompt):
             prompt = call.prompt
-            if prompted:
+            if number:
                 for earlier in calls[searched:number] if call.facts.ordinal is None else ():
                     reminders.update(texts_in([each for each in earlier.new_input if each.role == "system"]))
                 prompt, searched = _new_prompt(call, prompted, reminders), number
-                if prompt and _hides_when_prompt_changed(call):
+                if prompt and prompted and (has_borrowed or _follows_lost_turn(call)):
                     losses[Loss.READING_UNCERTAIN] = 1
             for role, parts in prompt:
                 writer.input_step(role, parts)
@@ -114,10 +116,9 @@ def write_steps(transcript: Transcript, spans: dict[str, OtelSpan]) -> None:
         losses.extend(input_losses)
 
 
-def _hides_when_prompt_changed(call: Call) -> bool:
-    """Whether a turn was answered, just before or in this call, under a prompt that no span records."""
-    has_lost_turn = any(message.role == "assistant" for message in call.new_input)
-    return call.prompt_is_borrowed or (has_lost_turn and call.facts.ordinal is None)
+def _follows_lost_turn(call: Call) -> bool:
+    """Whether its history has a reply that no span records, and whose prompt is therefore unknown."""
+    return call.facts.ordinal is None and any(message.role == "assistant" for message in call.new_input)
 
 
 def _is_a_turn(call: Call) -> bool:
