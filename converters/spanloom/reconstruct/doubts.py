@@ -39,10 +39,18 @@ def doubt_split(threads: list[Thread]) -> None:
             endings[piece.key, piece.call_id] = thread
     for thread in threads if endings else ():
         for call in thread:
-            for piece in call.pieces[call.at + call.reply_found :]:
+            for at, piece in enumerate(call.pieces):
                 other = endings.get((piece.key, piece.call_id), thread)
-                if other is not thread and not call.same_input and _may_continue(call, other[-1]):
+                if other is thread:
+                    continue
+                # A reply such as "OK." may be in the linked part too. That counts if the other thread began midway.
+                is_unexplained = at >= call.at + call.reply_found or other[0].trimmed or _opens_with_reply(other[0])
+                if is_unexplained and not call.same_input and _may_continue(call, other[-1]):
                     call.losses[Loss.READING_UNCERTAIN] = other[-1].losses[Loss.READING_UNCERTAIN] = 1
+
+
+def _opens_with_reply(call: Call) -> bool:
+    return bool(call.pieces) and call.pieces[0].kind != "user"
 
 
 def _may_continue(call: Call, earlier: Call) -> bool:

@@ -41,9 +41,11 @@ def has_model_turn(call: Call, link: Link) -> bool:
 
 
 def _shares_only_ids(call: Call, other: Call, stop: int, run: int) -> bool:
-    """Whether all that a history has of another call's input is results with the same ids and other content."""
+    """Whether all that two inputs share is results with reused ids and different content."""
     shared = zip(call.pieces[stop - run : stop], other.pieces[-run:], strict=True)
-    return run == stop and all(one.kind == TOOL_RESULT and is_edited(one, two) for one, two in shared)
+    return (run == stop or run < len(other.pieces)) and all(
+        one.kind == TOOL_RESULT and is_edited(one, two) for one, two in shared
+    )
 
 
 class LinkScorer:
