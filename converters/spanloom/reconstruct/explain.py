@@ -67,7 +67,7 @@ class _Places:
             result = results.get(call.tool_call_id)
             extra = (result.extra if result else None) or {}
             times = (extra.get(slots.START_TIMESTAMP), extra.get(slots.END_TIMESTAMP)) if result else ()
-            for key in (call.tool_call_id, call.function_name):
+            for key in (call.tool_call_id, call.function_name, *([""] if any(times) else [])):
                 # Two turns with the same tool and times cannot be told apart.
                 same = self._tools.setdefault((key, *times), place) == place
                 self._tools[key, *times] = place if same else "one of several turns"
@@ -75,7 +75,7 @@ class _Places:
     def caller(self, span: OtelSpan) -> str | None:
         times = [time and time.timestamp() for time in (span.start_time, span.end_time)]
         call_id, name = facts_of(span).tool_call_id, tool_name(span)
-        keys = ((call_id, *times), (name, *times), (call_id,), (name,))
+        keys = ((call_id, *times), (name, *times), ("", *times), (call_id,), (name,))
         return next((self._tools[key] for key in keys if key in self._tools), None)
 
 

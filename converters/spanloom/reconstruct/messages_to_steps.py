@@ -1,13 +1,11 @@
 """OTel messages to ATIF steps. A result is linked to its call by id, or else by order."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from spanloom import jsonio
 from spanloom.formats import slots
 from spanloom.formats.atif import (
     AtifContent,
-    AtifContentPart,
     AtifObservationResult,
     AtifStep,
     AtifToolCall,
@@ -15,12 +13,9 @@ from spanloom.formats.atif import (
     new_result,
     new_step,
 )
-from spanloom.formats.base import members_of
-from spanloom.formats.content import marker, media_part, simplest, text_part, tool_call
+from spanloom.formats.content import simplest, tool_call
 from spanloom.formats.otel import (
-    OtelBlobPart,
     OtelCompactionPart,
-    OtelFilePart,
     OtelMessage,
     OtelPart,
     OtelReasoningPart,
@@ -28,14 +23,13 @@ from spanloom.formats.otel import (
     OtelTextPart,
     OtelToolCallPart,
     OtelToolCallResponsePart,
-    OtelUriPart,
 )
 from spanloom.formats.pairing import pair_by_order
 from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.pieces import is_positional
-from spanloom.spans.parts import result_parts
+from spanloom.reconstruct.step_content import as_json, content_part, finite, result_content
 from spanloom.spans.places import MASKS
 
 _NEVER_NAN = frozenset({str, int, bool, type(None)})
@@ -59,35 +53,6 @@ def observe(step: AtifStep, result: AtifObservationResult) -> AtifObservationRes
     else:
         step.observation.results.append(result)
     return result
-
-
-def _finite(value: Any, losses: Losses) -> Any:
-    """The value without NaN. NaN is encoded as null, so a value whose JSON has no null needs no repair."""
-    return jsonio.repair(value, losses) if b"null" in jsonio.dumps(value) else value
-
-
-def _content_part(part: OtelPart, losses: Losses) -> AtifContentPart | None:
-    """None for a part that is not content."""
-    if type(part) is OtelTextPart or type(part) is OtelRefusalPart:
-        return text_part(part.content)
-    if type(part) is OtelUriPart or type(part) is OtelBlobPart:
-        path = part.uri if type(part) is OtelUriPart else str(getattr(part, "content", ""))
-        if type(part) is OtelBlobPart and not path.startswith("data:"):
-            path = f"data:{part.mime_type or f'{part.modality}/png'};base64,{path}"
-        if part.modality in ("image", "audio") or not hasattr(part, "filename"):
-            return media_part(part.modality, path, part.mime_type, losses)
-    if isinstance(part, OtelFilePart | OtelUriPart | OtelBlobPart):
-        return text_part(marker("file", getattr(part, "filename", None) or getattr(part, "file_id", ""), losses))
-    return None
-
-
-def result_content(value: Any, losses: Losses) -> AtifContent:
-    """A tool's result: text as it is, content parts typed, and any other value as JSON text."""
-    if type(value) is str:
-        return value
-    if parts := result_parts(value):
-        return simplest([content for part in parts if (content := _content_part(part, losses))])
-    return jsonio.as_text(_finite(value, losses))
 
 
 class StepWriter:
@@ -167,15 +132,15 @@ class StepWriter:
             self._pair_waiting()
             extra: Json = {slots.CONTEXT_MANAGEMENT: {"type": "compaction", "boundary": "replace"}}
             summary = part.content if isinstance(part.content, str) else ""
-            extra[slots.COMPACTION] = [_as_json(part)]
+            extra[slots.COMPACTION] = [as_json(part)]
             self.steps.append(new_step(step_id=len(self.steps) + 1, source="system", message=summary, extra=extra))
         else:
             return False
         return True
 
     def _content(self, parts: list[OtelPart]) -> tuple[AtifContent, list[Json]]:
-        read = [(part, _content_part(part, self.losses)) for part in parts]
-        others = [_as_json(part) for part, content in read if content is None]
+        read = [(part, content_part(part, self.losses)) for part in parts]
+        others = [as_json(part) for part, content in read if content is None]
         return simplest([content for _, content in read if content is not None]), others
 
     def agent_step(self, parts: list[OtelPart], answerable: bool = True) -> None:
@@ -253,7 +218,7 @@ class StepWriter:
             if type(arguments) is dict:
                 for value in arguments.values():
                     if type(value) not in _NEVER_NAN:
-                        arguments = _finite(arguments, self.losses)
+                        arguments = finite(arguments, self.losses)
                         break
             calls.append(call := tool_call(call_id, part.name, arguments, self.losses))
             if answerable:
@@ -339,7 +304,3 @@ def _starts_over(turn: list[OtelPart], parts: list[OtelPart]) -> bool:
         return False
     opening = next((part for part in parts if type(part) is not OtelTextPart or part.content), None)
     return type(opening) is not OtelToolCallPart
-
-
-def _as_json(part: OtelPart) -> Json:
-    return {key: value for key, value in members_of(part).items() if value is not None}

@@ -13,9 +13,10 @@ from spanloom.formats.otel import NEVER, OtelSpan, time_order
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
-from spanloom.reconstruct.messages_to_steps import ToolUse, observe, result_content
+from spanloom.reconstruct.messages_to_steps import ToolUse, observe
 from spanloom.reconstruct.pieces import arguments_key
 from spanloom.reconstruct.span_details import carried, carries, merge_carried
+from spanloom.reconstruct.step_content import result_content
 from spanloom.reconstruct.tool_runs import start_of, tool_name
 from spanloom.spans.facts import Facts, facts_of
 from spanloom.spans.history import writable
