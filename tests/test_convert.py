@@ -50,3 +50,15 @@ def test_asking_a_rejected_trace_for_rows_raises(records, why):
 def test_asking_for_a_format_that_was_not_written_raises():
     with pytest.raises(ValueError, match="no trl rows"):
         convert_trace(trace("t")).rows("trl")
+
+
+def test_a_large_trace_holds_each_repeated_message_once_and_converts_the_same(monkeypatch):
+    spans = trace("long", turns=5)
+    spans[1]["attributes"]["look.alike"] = [{"n": 1}, {"n": True}, {"n": 1.0}]
+    expected = convert_trace(spans).lines()
+    monkeypatch.setattr("spanloom.rows.records._LARGE_TRACE_BYTES", 0)
+    converted = convert_trace(spans)
+    values = [span["attributes"] for span in converted.records.values[1:]]
+    assert len({id(each["gen_ai.input.messages"][0]) for each in values}) == 1
+    assert [type(each["n"]) for each in values[0]["look.alike"]] == [int, bool, float]
+    assert converted.lines() == expected

@@ -141,7 +141,7 @@ def test_a_damaged_or_absent_run_is_named(spanloom, example_run, tmp_path):
         assert code == 2 and fault in text and shard.name in text
     shard.unlink()
     assert "is missing" in spanloom("report", run)[1]
-    assert "holds no finished run" in spanloom("report", tmp_path)[1]
+    assert "holds no finished run" in spanloom("report", tmp_path / "absent")[1]
 
 
 def test_a_digest_stays_small_however_varied_the_rows(monkeypatch):

@@ -70,7 +70,7 @@ def test_a_rejected_trace_shows_its_reason(spanloom, example_run):
         assert "gateway.json:" in text
 
 
-@pytest.mark.parametrize("trace_id", ["absent", "0" * 31 + "1", dumps.RETRY[:12], "thread_8f6d0558"])
+@pytest.mark.parametrize("trace_id", ["absent", "0" * 31 + "1", dumps.RETRY[1:], "thread_8f6d"])
 def test_an_unknown_id_is_an_error(spanloom, example_run, trace_id):
     for path in (EXAMPLES, example_run):
         code, text = spanloom("show", trace_id, path)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.json import encode
+
 from spanloom import jsonio
 from spanloom.errors import Reason, Rejected
 from spanloom.ids import content_id
@@ -15,6 +17,8 @@ from spanloom.rows.documents import document_trace_id, documents_in
 from spanloom.rows.options import Source
 from spanloom.spans.layouts import trace_id_of, unwrap
 from spanloom.spans.reader import REPAIRS
+
+_LARGE_TRACE_BYTES = 32_000_000
 
 
 @dataclass(slots=True)
@@ -74,6 +78,7 @@ def _repaired(value: Json) -> Json:
 def parse_records(records: Sequence[bytes], source: Source, depth: int) -> ParsedRecords:
     parsed = ParsedRecords()
     by_length: dict[int, list[bytes]] = {}  # Cheaper than hashing every byte, as few records have the same length.
+    is_large, known = sum(map(len, records)) > _LARGE_TRACE_BYTES, dict[bytes, Json]()
     for position, data in enumerate(records):
         alike = by_length.setdefault(len(data), [])
         if alike and data in alike[-8:]:
@@ -84,10 +89,23 @@ def parse_records(records: Sequence[bytes], source: Source, depth: int) -> Parse
             if isinstance(value, Rejected):
                 parsed.faults.append((position, value))
             else:
-                parsed.values.append(value)
+                parsed.values.append(_sharing(value, known) if is_large else value)
         if len(parsed.values) > before:
             alike.append(data)
     return parsed
+
+
+def _sharing(record: Json, known: dict[bytes, Json]) -> Json:
+    """Replace each object in the record's lists by an identical one that is already `known`.
+
+    Each model call repeats the history, and parsed messages take up to ten times the memory of their JSON.
+    """
+    for value in record.values():
+        if type(value) is dict:
+            _sharing(value, known)
+        elif type(value) is list:
+            value[:] = [known.setdefault(encode(item), item) if type(item) is dict else item for item in value]
+    return record
 
 
 def shared_trace_id(values: list[Json], source: Source) -> str:

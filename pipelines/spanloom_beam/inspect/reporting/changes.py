@@ -13,7 +13,7 @@ Unit = Literal["count", "share", "rate", "money"]
 
 _NOTABLE = 0.2
 """A loss, rejection or tag is listed if its rate moved by this share of what it was."""
-_PER_RUN = ("inputs", "scores", "out", "date", "since", "until", "overwrite", "workers")
+_PER_RUN = ("inputs", "scores", "out", "date", "since", "until", "overwrite", "refresh", "force", "workers")
 """Options that differ from night to night, and explain no difference in the rows."""
 
 

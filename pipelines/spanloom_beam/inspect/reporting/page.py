@@ -9,6 +9,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Severity, describe_loss
 from spanloom_beam.inspect.reporting.changes import Change, compare, content_loss_share
 from spanloom_beam.inspect.reporting.digest import Breakdown, Digest, Totals
+from spanloom_beam.inspect.reporting.trend import Trend
 from spanloom_beam.storage.manifest import trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
 
@@ -99,7 +100,7 @@ def _as_text(value: Any) -> Any:
     return plain(value) if type(value) is str else value
 
 
-def render(digest: Digest, earlier: Digest | None = None) -> str:
+def render(digest: Digest, earlier: Digest | None = None, *, trend: Trend | None = None) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -122,6 +123,7 @@ def render(digest: Digest, earlier: Digest | None = None) -> str:
         most_losses=max(worst_losses(manifest, manifest["options"]["to"]).values(), default=0),
         lossy_share=content_loss_share(manifest, manifest["rows"]),
         sizes=sizes,
+        trend=trend,
         outcomes=trace_outcomes(manifest),
         changes=earlier and compare(digest, earlier),
     )

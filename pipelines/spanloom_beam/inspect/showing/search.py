@@ -1,19 +1,23 @@
 """One trace out of a raw dump. The job's own reader reads it, but only where the trace's id appears."""
 
+import json
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 
+from spanloom import jsonio
+from spanloom.convert import ConvertedTrace
 from spanloom.outputs import REJECTED
 from spanloom.rows.models import Rejection
 from spanloom_beam.batches import Batch
 from spanloom_beam.config import Config
+from spanloom_beam.convert import convert
 from spanloom_beam.inspect.runs import read_rejection
 from spanloom_beam.read.file_reader import FileReader
 from spanloom_beam.read.ranges import FileRange, plan_reads
 from spanloom_beam.read.records import key_records
-from spanloom_beam.shuffle import ClusterShuffle, fetch
-from spanloom_beam.shuffle.traces import RawTrace, assemble_traces
+from spanloom_beam.shuffle import ClusterShuffle, Keyed, fetch
+from spanloom_beam.shuffle.traces import OpenFiles, RawTrace, assemble_traces
 from spanloom_beam.storage import Storage
 
 _RANGE_BYTES = 4 << 20
@@ -79,3 +83,27 @@ def find_trace(trace_id: str, files: Iterable[FileRange], config: Config) -> tup
     if trace is None and _HEX.fullmatch(trace_id):  # Spans with no trace id get a hash for one, which no file spells.
         trace = read([part for part in parts if not likely[part]])
     return trace, rejections
+
+
+def ids_and_sessions(text: str, files: list[FileRange], config: Config) -> Iterator[tuple[str, str, str | None]]:
+    """The start time, id and session of the traces whose id starts with `text`, or that hold it as a whole value."""
+
+    def parcels(parts: list[FileRange]) -> Iterator[Keyed]:
+        return (found for found in key_records(parts, config, ClusterShuffle()) if not isinstance(found, Batch))
+
+    values = {jsonio.dumps(text), json.dumps(text).encode()}
+    holding: dict[str, list[bytes]] = {}
+    with OpenFiles() as opened:
+        for trace_id, parcel in parcels(files):
+            if trace_id.startswith(text):
+                yield "", trace_id, None
+            records = (record for trace in assemble_traces([parcel], config.limits) for record in trace.records(opened))
+            if any(value in record.data for record in records for value in values):
+                holding[trace_id] = []
+    for trace_id, parcel in parcels(files) if holding else ():
+        holding.get(trace_id, []).append(parcel)
+    for trace_id, held in holding.items():  # Only converting a trace tells which of its values is its session's id.
+        converted: list[ConvertedTrace] = []
+        list(convert(list(assemble_traces(held, config.limits)), config, each=converted.append))
+        for row in (each.conversations[0].row for each in converted):
+            yield row.started_at or "", trace_id, row.session_id
