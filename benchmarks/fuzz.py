@@ -1,19 +1,29 @@
-"""Coverage-guided fuzzing of the framing and span readers, through to every core format's lines.
+"""Coverage-guided fuzzing, from bytes through to every core format's lines.
 
-    uv run --with atheris python -m benchmarks.fuzz CORPUS_DIR tests/cases/inputs -max_total_time=600 -timeout=10
+    uv run --with atheris python -m benchmarks.fuzz TARGET [FOLDER...] -max_total_time=420
 
-A finding is a crash, a hang, an `internal_error`, a line that is not strict JSON, or counts that do not add up.
+`framer` damages JSON files of every layout, and `protobuf` damages OTLP protobuf files; both go through the job's two
+stages. `dialects` changes values inside one trace's spans, and calls `convert_trace`. The seeds are the captures in the
+tests, and the `*.jsonl` files of OTLP requests under each FOLDER.
+
+A finding is a crash, a hang, an `internal_error`, a line that is not strict JSON, or counts that do not add up. Each
+new kind is printed and its input saved in the current folder, and the search goes on.
 """
 
 import json
 import random
 import sys
 import tempfile
+import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["spanloom.spans", "spanloom.reconstruct", "spanloom.edges", "spanloom_beam"]):
+with atheris.instrument_imports(include=["spanloom", "spanloom_beam"]):
+    from spanloom import Reason, convert_trace
+    from spanloom.spans.framing import protobuf  # noqa: F401 - The job imports it late, and it would not be instrumented.
+    from spanloom.spans.layouts import trace_id_of, unwrap
     from spanloom_beam import Config
     from spanloom_beam.batches import Batch, Counts
     from spanloom_beam.convert import convert
@@ -21,9 +31,15 @@ with atheris.instrument_imports(include=["spanloom.spans", "spanloom.reconstruct
     from spanloom_beam.read.records import key_records
     from spanloom_beam.shuffle import ClusterShuffle
     from spanloom_beam.shuffle.traces import assemble_traces
-    from spanloom_beam.storage import local_file
+    from spanloom_beam.storage import compression, local_file
 
-CONFIG = Config(to=["chat", "responses", "atif", "otel"], attributes=["gen_ai.input"], tags=True)
+from tests.job import otlp
+from tests.job.dumps import jsonl, trace
+from tests.producers.scoring import read_archive
+
+TESTS = Path(__file__).parents[1] / "tests"
+EVERYTHING = Config(to=["chat", "responses", "atif", "otel", "openai-sft"], attributes=["gen_ai.input"], tags=True)
+CHAT = Config()
 ODD_VALUES = [
     None,
     True,
@@ -44,46 +60,134 @@ ODD_VALUES = [
 ]
 
 
-def mutate(data: bytes, most: int, seed: int) -> bytes:
-    """Bytes alone seldom stay JSON, so most mutations move or replace a value instead."""
-    rng = random.Random(seed)
-    try:
-        records = [json.loads(line) for line in data.splitlines()]
-        holders = [records]
-        for holder in holders:
-            holders += [
-                each for each in (holder.values() if type(holder) is dict else holder) if type(each) in (dict, list)
-            ]
-    except (ValueError, RecursionError):
-        holders = []
+def change_value(value: object, rng: random.Random) -> object:
+    """Move, replace or drop one value, perhaps inside JSON text, which is where most producers keep messages."""
+    holders = [[value]]
+    for holder in holders:
+        holders += [
+            each for each in (holder.values() if type(holder) is dict else holder) if type(each) in (dict, list)
+        ]
     places = [(holder, key) for holder in holders for key in (holder if type(holder) is dict else range(len(holder)))]
-    if not places or rng.random() < 0.25:
-        return atheris.Mutate(data, most)
+    texts = [(holder, key) for holder, key in places if type(holder[key]) is str and holder[key][:2] in ("[{", '{"')]
+    if texts and rng.random() < 0.5:
+        holder, key = rng.choice(texts)
+        try:
+            holder[key] = json.dumps(change_value(json.loads(holder[key]), rng))
+            return holders[0][0]
+        except ValueError:
+            pass
     (holder, key), (other, other_key) = rng.choice(places), rng.choice(places)
     moved = json.dumps(other[other_key])
-    value = rng.choice([rng.choice(ODD_VALUES), json.loads(moved), moved[: rng.randint(1, len(moved))]])
-    holder[other_key if type(holder) is dict and type(other_key) is str and rng.random() < 0.3 else key] = value
-    return "\n".join(map(json.dumps, records)).encode()[:most]
-
-
-def check(data: bytes, path: Path) -> None:
-    path.write_bytes(data)
-    scanned = list(
-        key_records([FileRange(local_file(str(path)), str(path.parent), named=True)], CONFIG, ClusterShuffle())
+    if holder is not holders[0] and rng.random() < 0.15:
+        del holder[key]
+        return holders[0][0]
+    new = rng.choice(
+        [json.loads(json.dumps(rng.choice(ODD_VALUES))), json.loads(moved), moved[: rng.randint(1, len(moved))]]
     )
-    traces = list(assemble_traces([each[1] for each in scanned if not isinstance(each, Batch)], most_bytes=1e9))
+    holder[other_key if type(holder) is dict and type(other_key) is str and rng.random() < 0.3 else key] = new
+    return holders[0][0]
+
+
+def mutate_trace(data: bytes, most: int, seed: int) -> bytes:
+    try:
+        changed = json.dumps(change_value(json.loads(data), random.Random(seed))).encode()
+    except (ValueError, RecursionError):
+        return b"[]"
+    return changed if len(changed) <= most else data
+
+
+def check_lines(lines: list[bytes]) -> None:
+    for line in lines:
+        row = json.loads(line.decode(), parse_constant=int)
+        assert row.get("reason") != Reason.INTERNAL_ERROR, row["detail"]
+
+
+def check_trace(data: bytes, _: Path) -> None:
+    result = convert_trace(data, EVERYTHING)
+    if result.rejection and result.rejection.reason is Reason.INTERNAL_ERROR:
+        raise result.rejection.__cause__
+    check_lines([line for lines in result.lines().values() for line in lines])
+
+
+def check_file(data: bytes, path: Path) -> None:
+    path.write_bytes(data)
+    scanned = list(key_records([FileRange(local_file(str(path)), "", named=True)], CHAT, ClusterShuffle()))
+    traces = list(assemble_traces([each[1] for each in scanned if not isinstance(each, Batch)], CHAT.limits))
     total = Counts()
-    for batch in [each for each in scanned if isinstance(each, Batch)] + list(convert(traces, CONFIG)):
+    for batch in [each for each in scanned if isinstance(each, Batch)] + list(convert(traces, CHAT)):
         total.extend(batch.counts)
         for chunk in batch.chunks:
-            for line in chunk.data.splitlines():
-                row = json.loads(line.decode(), parse_constant=sys.exit)
-                assert row.get("reason") != "internal_error", row["detail"]
+            check_lines(chunk.data.splitlines())
     counts = total.nested()["counts"]
-    assert counts["traces"] == counts["traces_converted"] + counts["traces_rejected"]
+    assert counts["traces"] == counts["traces_converted"] + counts["traces_rejected"] + counts["traces_filtered"]
+    assert min(counts.values()) >= 0
+
+
+def captured_traces(folders: list[str]) -> Iterator[bytes]:
+    captures = [
+        [data for name, data in files.items() if name.startswith("spans/") and name.endswith(".jsonl")]
+        for files in read_archive(TESTS / "producers/captures.tar.xz").values()
+    ]
+    captures += [
+        [path.read_bytes() for path in spans.glob("*.jsonl")] for each in folders for spans in Path(each).rglob("spans")
+    ]
+    for files in captures:
+        traces: dict[str | None, list] = {}
+        for line in (line for data in files for line in data.splitlines()):
+            for record in unwrap(json.loads(line)):
+                if isinstance(record, dict):
+                    traces.setdefault(trace_id_of(record), []).append(record)
+        yield from (json.dumps(spans).encode() for spans in traces.values())
+
+
+def json_files(_: list[str]) -> Iterator[bytes]:
+    spans, requests = trace("t", turns=1), otlp.every_signal()
+    yield from (jsonl(spans), jsonl(requests), json.dumps(requests, indent=1, sort_keys=True).encode())
+    yield json.dumps({"result": requests[0]}).encode()
+    yield json.dumps({"object": "list", "data": spans, "has_more": False}, indent=1).encode()
+    yield json.dumps([{"id": "t", "spans": [span | {"trace_id": None} for span in spans]}]).encode()
+    yield from (pack({"a.jsonl": jsonl(spans)}) for pack in (otlp.tarred, otlp.zipped))
+    yield from (path.read_bytes() for path in (TESTS / "cases/inputs").glob("otlp*"))
+
+
+def protobuf_files(_: list[str]) -> Iterator[bytes]:
+    for backwards in (False, True):
+        requests = [otlp.protobuf(request, backwards=backwards) for request in otlp.every_signal()]
+        yield from (*requests, b"".join(requests), otlp.with_lengths(requests))
+        yield otlp.with_lengths([compression.compress(request, "zstd") for request in requests])
+
+
+TARGETS = {
+    "framer": (json_files, check_file, None, 20_000),
+    "protobuf": (protobuf_files, check_file, None, 10_000),
+    "dialects": (captured_traces, check_trace, mutate_trace, 150_000),
+}
+
+
+def keep_going(check: Callable[[bytes, Path], None], path: Path) -> Callable[[bytes], None]:
+    seen = set()
+
+    def run(data: bytes) -> None:
+        try:
+            check(data, path)
+        except Exception as error:  # noqa: BLE001 - Any exception is a finding.
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            if (kind := f"{Path(frame.filename).stem}-{frame.lineno}-{type(error).__name__}") not in seen:
+                seen.add(kind)
+                Path(f"finding-{kind}").write_bytes(data)
+                print(f"FINDING {kind}\n{traceback.format_exc(-4)}", flush=True)
+
+    return run
 
 
 if __name__ == "__main__":
+    seeds, check, mutator, longest = TARGETS[sys.argv[1]]
+    flags = [argument for argument in sys.argv[2:] if argument.startswith("-")]
     with tempfile.TemporaryDirectory() as folder:
-        atheris.Setup(sys.argv, lambda data: check(data, Path(folder, "input")), custom_mutator=mutate)
+        (corpus := Path(folder, "corpus")).mkdir()
+        for number, seed in enumerate(set(seeds([each for each in sys.argv[2:] if each not in flags]))):
+            (corpus / str(number)).write_bytes(seed)
+        arguments = [sys.argv[0], str(corpus), f"-max_len={longest}", "-timeout=30", *flags]
+        options = {"custom_mutator": mutator} if mutator else {}
+        atheris.Setup(arguments, keep_going(check, Path(folder, "input")), **options)
         atheris.Fuzz()

@@ -23,13 +23,17 @@ from spanloom.rows.conversations import Conversation, conversations_of
 from spanloom.rows.documents import trajectory_of
 from spanloom.rows.nights import Elsewhere, in_window, spans_elsewhere
 from spanloom.rows.origin import Origin, origin_of
-from spanloom.rows.records import ParsedRecords, legible_id, parse_records, shared_trace_id
+from spanloom.rows.records import parse_source, shared_trace_id
 from spanloom.rows.scores import set_scores
 from spanloom.rows.selection import Verdict, attribute_of, verdict_on, wants_id
 from spanloom.rows.sides import is_side_call
 from spanloom.signals import tags_of
 from spanloom.signals.thresholds import BUNDLED
+from spanloom.spans.framing.legible import Legible
+from spanloom.spans.layouts import explain_emptiness
+from spanloom.spans.logs import LOGS
 from spanloom.spans.reader import read_trace
+from spanloom.spans.records import ParsedRecords
 from spanloom.spans.scores import Score
 from spanloom.spans.values import as_time
 
@@ -104,7 +108,7 @@ def convert_trace(
     try:
         raw = list(map(_as_bytes, [records] if isinstance(records, bytes | str | dict) else records))
         options.limits.check_trace_size(size := sum(map(len, raw)), len(raw))
-        parsed = result.records = parse_records(raw, options.source, options.limits.depth)
+        parsed = result.records = parse_source(raw, options.source, options.limits.depth)
         options.limits.check_trace_size(size, len(parsed.values))  # A record may be an envelope of many.
         if not parsed.values:
             raise parsed.faults[0][1] if parsed.faults else Rejected(Reason.NOT_A_SPAN, "There are no records.")
@@ -113,9 +117,9 @@ def convert_trace(
             return result
         trace = None
         if options.source == "spans":
-            lost = {*lost_span_ids, *(legible_id(raw[position], "span_id") or "" for position, _ in parsed.faults)}
+            lost = {*lost_span_ids, *(Legible(raw[position]).span_id for position, _ in parsed.faults)}
             trace = read_trace(parsed.values, trace_id=trace_id)
-            parsed.duplicates += len(parsed.values) - len(trace.spans)
+            parsed.duplicates += max(sum(LOGS not in value for value in parsed.values) - len(trace.spans), 0)
             result.elsewhere = spans_elsewhere(trace, options)
             conversations = [] if result.elsewhere else _from_spans(trace, trace_id, lost, options)
         else:
@@ -131,7 +135,7 @@ def convert_trace(
         if kept := result.verdict.kept:
             result.written, result.conversations = write_formats(conversations, kept, options), conversations
     except Rejected as fault:
-        result.rejection = fault
+        result.rejection = explain_emptiness(fault, result.records.values)
     except (RecursionError, PydanticSerializationError):  # JSON inside a string escapes the check on its record.
         result.rejection = Rejected(Reason.NESTING_TOO_DEEP, "A value in the trace is nested deeper than limits.depth.")
     except (OSError, MemoryError):

@@ -10,9 +10,11 @@ class Reason(StrEnum):
     FILE_CUT = "file_cut"
     FILE_CHANGED = "file_changed"
     INFLATES_TOO_MUCH = "inflates_too_much"
+    OTHER_STORE = "other_store"
 
     INVALID_JSON = "invalid_json"
     INVALID_UTF8 = "invalid_utf8"
+    INVALID_PROTOBUF = "invalid_protobuf"
     NOT_A_SPAN = "not_a_span"
     NO_TRACE_ID = "no_trace_id"
     INVALID_DOCUMENT = "invalid_document"
@@ -21,6 +23,7 @@ class Reason(StrEnum):
     ID_TOO_LONG = "id_too_long"
     INVALID_SCORE = "invalid_score"
 
+    INVALID_TRACE_ID = "invalid_trace_id"
     SUMMARIES_ONLY = "summaries_only"
     NO_MESSAGE_CONTENT = "no_message_content"
     UNKNOWN_TRACER = "unknown_tracer"

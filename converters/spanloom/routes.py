@@ -5,6 +5,7 @@ each kind of loss that it adds.
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from spanloom import jsonio
@@ -15,7 +16,7 @@ from spanloom.edges.otel_to_atif import otel_to_atif
 from spanloom.edges.otel_to_otlp import otel_to_otlp
 from spanloom.edges.responses_to_atif import responses_to_atif
 from spanloom.edges.responses_to_chat import atif_to_chat, responses_to_chat
-from spanloom.errors import Rejected
+from spanloom.errors import Reason, Rejected
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.base import Document
 from spanloom.formats.chat import ChatConversation
@@ -24,8 +25,10 @@ from spanloom.formats.pairing import with_paired_results
 from spanloom.formats.responses import ResponsesConversation
 from spanloom.jsonio import Json
 from spanloom.losses import QUIET, Loss, warn
+from spanloom.spans.framing.values import Framer
 from spanloom.spans.layouts import unwrap
 from spanloom.spans.reader import read_trace
+from spanloom.spans.records import parse_records
 
 D = TypeVar("D", bound=Document)
 
@@ -50,6 +53,26 @@ def trace_from_otlp(request: Any) -> OtelTrace:
             raise span
         spans.append(span)
     return trace_from_spans(spans)
+
+
+def trace_from_json(records: Iterable[bytes | str] | bytes | str) -> OtelTrace:
+    spans: list[Json] = []
+    texts = [records] if isinstance(records, bytes | str) else records
+    raw = [text.encode(errors="surrogatepass") if isinstance(text, str) else text for text in texts]
+    parsed = parse_records(raw, jsonio.MAX_DEPTH)
+    for position, fault in parsed.faults:  # It may be a whole file, of several values or with a byte order mark.
+        if fault.reason is not Reason.INVALID_JSON:
+            raise fault
+        spans += _spans_in_text(raw[position])
+    return trace_from_spans(parsed.values + spans)
+
+
+def _spans_in_text(text: bytes) -> list[Json]:
+    frames = list(Framer(partial(next, iter([text]), b""), limit=len(text), streams="values"))
+    parsed = parse_records([frame.data for frame in frames], jsonio.MAX_DEPTH)
+    for fault in [frame.fault for frame in frames if frame.fault] + [fault for _, fault in parsed.faults]:
+        raise fault
+    return parsed.values
 
 
 def trace_to_otlp(trace: OtelTrace) -> Json:

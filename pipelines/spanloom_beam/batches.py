@@ -26,9 +26,12 @@ COUNTS = (
     *("files_read", "files_skipped", "files_damaged", "spans_read", "spans_duplicate", "records_rejected"),
     *("traces", "traces_converted", "traces_rejected", "traces_filtered", "traces_outside_window", "traces_late"),
     *("scores_read", "scores_rejected", "scores_unmatched"),
+    *("log_records_read", "log_records_skipped", "metrics_skipped", "bytes_read", "bytes_rejected"),
+    *("model_traces", "model_traces_rejected"),
 )
 """Every name under the manifest's `counts`."""
 _EXCERPT = 1 << 16
+_MOST_PATHS = 100
 _VERDICTS = {True: "fired", False: "clear", None: "inconclusive"}
 _WORD = string.ascii_letters + string.digits + "_-+/=.@%~"
 
@@ -56,6 +59,9 @@ class Counts(dict[tuple[str, ...], int]):
             for name in path:
                 node = node.setdefault(name, {})
             node[last] = total
+        tree["counts"]["files_damaged"] = len(tree.get("damaged_files", ()))  # Many tasks may meet one file.
+        for name in ("damaged_files", "skipped_files"):
+            tree[name] = list(tree.get(name, ()))[:_MOST_PATHS]
         return tree
 
 
@@ -122,10 +128,34 @@ class BatchBuilder:
                 self.counts["losses", name, loss.value] += count
             self.counts["rows_with_content_loss", name] += losses.has_content_loss()
 
-    def reject_record(self, fault: Rejected, place: Place, data: bytes = b"", trace_id: str | None = None) -> None:
-        """Reject a record, or a file."""
+    def skip_file(self, path: str) -> None:
+        self.counts.count("files_skipped")
+        self.counts["skipped_files", self._shown(path)] = 1
+
+    def note_damage(self, path: str) -> None:
+        key = "damaged_files", self._shown(path)
+        self.counts.count("files_damaged", key not in self.counts)
+        self.counts[key] = 1
+
+    def _shown(self, path: str) -> str:
+        """A path as the manifest may hold it. A file's name need not be UTF-8."""
+        path = jsonio.repair(path, Losses())
+        return str(self.config.redactor().value(path, Losses())) if self.config.redact else path
+
+    def judge_trace(self, trace: ConvertedTrace) -> None:
+        """Count a trace for the gate on rejected traces, if it shows any sign of a model call."""
+        is_lost = trace.rejection is not None and trace.rejection.reason is not Reason.NO_MODEL_CALL
+        self.counts.count("model_traces", is_lost or trace.verdict is not None)
+        self.counts.count("model_traces_rejected", is_lost)
+
+    def reject_record(
+        self, fault: Rejected, place: Place, data: bytes = b"", trace_id: str | None = None, *, size: int = 0
+    ) -> None:
+        """Reject a record of `size` bytes, or a file."""
         self.counts.count("records_rejected")
-        self.counts.count("files_damaged", fault.reason in FILE_REASONS)
+        self.counts.count("bytes_rejected", size)
+        if fault.reason in FILE_REASONS:
+            self.note_damage(place.source)
         excerpt = data[:_EXCERPT].decode(errors="replace").rstrip("\r\n") or None
         if excerpt and self.config.redact and (len(data) >= _EXCERPT or fault.reason is Reason.FILE_CUT):
             excerpt = excerpt.rstrip(_WORD)  # No pattern would know the first half of a secret.

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator
 
 from spanloom.convert import ConvertedTrace, convert_trace
 from spanloom.errors import Rejected
+from spanloom.rows.options import Filter
 from spanloom.rows.selection import wants_id
+from spanloom.spans.layouts import check_trace_id
+from spanloom.spans.records import text_of
 from spanloom_beam.batches import Batch, BatchBuilder
 from spanloom_beam.config import Config
-from spanloom_beam.shuffle.traces import OpenFiles, RawTrace, Record
+from spanloom_beam.shuffle.traces import FileChanged, OpenFiles, RawTrace, Record
 
 _Visit = Callable[[ConvertedTrace], object]
 
@@ -28,13 +31,23 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
     if not trace.fragments:
         counts.count("scores_unmatched", len(trace.scores))
         return
+    config = builder.config
+    is_wanted = wants_id(trace.trace_id, config.filter)
     try:
-        is_wanted = wants_id(trace.trace_id, builder.config.filter)  # Asked first, to save reading the others.
-        converted = _read_and_convert(trace, files, builder) if is_wanted else ConvertedTrace()
+        if is_wanted:
+            converted = _read_and_convert(trace, files, builder, config)
+        elif config.gates.max_rejected_traces < 1:  # Filters never change a gate's share, so it is tried too.
+            trial = config.model_copy(update={"filter": Filter(), "to": [], "tags": False, "redact": False})
+            converted = _read_and_convert(trace, files, builder, trial)
+        else:
+            converted = ConvertedTrace()
     except Rejected as fault:
         converted = ConvertedTrace(rejection=fault)
     if converted is None:
         return
+    builder.judge_trace(converted)
+    if not is_wanted:
+        converted = ConvertedTrace()
     counts.count("traces")
     builder.count_selection(converted)
     if converted.rejection:
@@ -47,18 +60,25 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
         counts.count("traces_filtered")
 
 
-def _read_and_convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder) -> ConvertedTrace | None:
+def _read_and_convert(
+    trace: RawTrace, files: OpenFiles, builder: BatchBuilder, config: Config
+) -> ConvertedTrace | None:
     """None if no record could be parsed: each is then rejected by itself, and there is no trace to count."""
-    builder.config.limits.check_trace_size(trace.size, trace.count)
+    if config.source == "spans":
+        check_trace_id(trace.trace_id)
+    config.limits.check_trace_size(trace.size, trace.count)
     records = _read(trace, files, builder)
     lost = (span_id for fragment in trace.fragments for span_id in fragment.lost)
     data = [record.data for record in records]
-    converted = convert_trace(data, builder.config, trace_id=trace.trace_id, lost_span_ids=lost, scores=trace.scores)
+    converted = convert_trace(data, config, trace_id=trace.trace_id, lost_span_ids=lost, scores=trace.scores)
     parsed = converted.records
     builder.counts.count("spans_duplicate", parsed.duplicates)
     for position, fault in parsed.faults:
+        place = records[position].place
+        size = min(place.length or 0, len(data[position]))
         builder.counts.count("spans_read", -1)
-        builder.reject_record(fault, records[position].place, data[position], trace.trace_id)
+        builder.counts.count("bytes_read", -size)
+        builder.reject_record(fault, place, text_of(data[position]), trace.trace_id, size=size)
     return None if not parsed.values and len(parsed.faults) == len(records) else converted
 
 
@@ -66,7 +86,7 @@ def _read(trace: RawTrace, files: OpenFiles, builder: BatchBuilder) -> list[Reco
     try:
         records = list(trace.records(files))
         files.check(trace)
-    except Rejected:
-        builder.counts.count("files_damaged", not builder.counts["counts", "files_damaged"])
+    except FileChanged as fault:
+        builder.note_damage(fault.path)
         raise
     return records

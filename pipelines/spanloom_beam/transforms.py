@@ -16,6 +16,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.transforms.window import GlobalWindows
 
 from spanloom import jsonio
+from spanloom.convert import ConvertedTrace
 from spanloom.errors import Rejected
 from spanloom.jsonio import Json
 from spanloom.outputs import FOLDERS, index_of, stored_as
@@ -369,6 +370,7 @@ class _Convert(_MapTraces):
                 return False
             self._refused.counts.count("traces_filtered")
         except Rejected as fault:
+            self._refused.judge_trace(ConvertedTrace(rejection=fault))
             self._refused.reject_trace(fault, trace.trace_id, trace.places())
         self._refused.counts.count("traces")
         return True

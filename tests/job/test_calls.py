@@ -1,6 +1,5 @@
 """Calls that an operator may well make: odd orders, names and times, and folders that were used before."""
 
-import bz2
 import os
 from datetime import UTC, datetime
 
@@ -9,7 +8,7 @@ import pytest
 from spanloom_beam.config import load_config
 from spanloom_beam.errors import UsageError
 from tests.job import dumps
-from tests.job.dumps import conversations, jsonl, spanloom, trace, write
+from tests.job.dumps import conversations, spanloom, trace, write
 
 
 def test_inputs_stand_on_both_sides_of_a_flag(tmp_path):
@@ -48,12 +47,6 @@ def test_a_dump_in_a_folder_named_like_a_format_is_read(tmp_path):
         manifest = dumps.convert(tmp_path, tmp_path, to=["chat", "atif-files", "parquet"], overwrite=True)
         assert (manifest["counts"]["files_read"], manifest["counts"]["files_skipped"]) == (2, 0)
         assert sorted(conversations(tmp_path)) == ["a", "b"]
-
-
-def test_a_dump_in_an_archive_that_cannot_be_read_fails_a_gate(tmp_path):
-    write(tmp_path / "in" / "a.jsonl", trace("a"))
-    write(tmp_path / "in" / "b.jsonl.bz2", bz2.compress(jsonl(trace("b"))))
-    assert "max_damaged_files" in dumps.gates(dumps.convert(tmp_path / "in", tmp_path / "out"))
 
 
 def test_shards_that_lost_their_manifest_are_kept_and_warned_of(tmp_path):

@@ -174,12 +174,6 @@ def test_an_envelope_of_any_size_streams_and_damage_in_it_costs_one_span(tmp_pat
     assert manifest["counts"]["traces_converted"] == 40
 
 
-def test_utf_16_is_refused_by_name(tmp_path):
-    manifest = dumps.convert(write(tmp_path / "a.json", jsonl(trace("t")).decode().encode("utf-16")), tmp_path / "out")
-    (row,) = rows(tmp_path / "out", "rejected")
-    assert ("UTF-16" in row["detail"], "max_damaged_files" in gates(manifest)) == (True, True)
-
-
 def test_each_bad_record_is_rejected_with_its_place_and_the_rest_converts(tmp_path):
     bad = {
         "invalid_json": b'{"trace_id": "x", oops}',

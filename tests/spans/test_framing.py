@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanloom import Reason
-from spanloom.spans import framing
-from spanloom.spans.framing import Framer
+from spanloom.spans.framing.cursor import LOOKAHEAD
+from spanloom.spans.framing.values import Framer
 
 RECORDS = [{"id": n, "text": 'a "quoted" } ] \\ \u2028 é', "nested": [{"id": [n]}]} for n in range(4)]
 LINES = [json.dumps(record, ensure_ascii=False) for record in RECORDS]
@@ -15,8 +15,8 @@ LINES = [json.dumps(record, ensure_ascii=False) for record in RECORDS]
 
 def frames(data, *, chunk=1 << 20, limit=10**6, offset=0, stop=None):
     stream = io.BytesIO(data.encode() if isinstance(data, str) else data)
-    stream.seek(max(offset - 1, 0))
-    framer = Framer(lambda: stream.read(chunk), limit=limit, offset=offset, stop=stop)
+    stream.seek(offset)
+    framer = Framer(lambda: stream.read(chunk), limit=limit, base=offset, starts_midway=bool(offset), stop=stop)
     return [frame for frame in framer if not frame.is_shell]
 
 
@@ -118,7 +118,7 @@ def test_a_long_array_is_read_in_bounded_memory():
     element = json.dumps({"text": "x" * 10_000}).encode() + b","
     chunks = iter([b"[", *[element * 10] * 300, b"{}]"])
     framer = Framer(lambda: next(chunks, b""), limit=10**6)
-    assert max(len(framer._buffer) for _ in framer) < 4 * framing._LOOKAHEAD
+    assert max(len(framer._cursor.buffer) for _ in framer) < 4 * LOOKAHEAD
 
 
 @pytest.mark.parametrize("name", ["jsonl", "crlf, bom and blank lines", "lines, then pretty", "pages as lines"])

@@ -196,6 +196,19 @@ class OtelTrace(Document):
         return routes.trace_from_spans(spans)
 
     @classmethod
+    def from_json(cls, records: Iterable[bytes | str] | bytes | str) -> OtelTrace:
+        """Parse one trace's records, as JSON bytes or text, in any layout that the job reads.
+
+        A record is a span, an array or envelope of spans, an OTLP/JSON request of spans or logs, or a whole file.
+
+        Raises:
+            ValueError: A record is damaged or holds something other than spans, or they name more than one trace.
+        """
+        from spanloom import routes
+
+        return routes.trace_from_json(records)
+
+    @classmethod
     def from_otlp(cls, request: dict[str, Any]) -> OtelTrace:
         """Read one OTLP/JSON export request that holds one trace: the inverse of `to_otlp`.
 

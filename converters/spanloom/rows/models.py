@@ -12,7 +12,13 @@ from spanloom.losses import Loss, Losses
 
 ROW_KEY = "spanloom.row"
 """The key in `AtifTrajectory.extra` that holds the conversation's row, so that converting it again loses nothing."""
-FILE_REASONS = (Reason.FILE_UNREADABLE, Reason.FILE_CUT, Reason.FILE_CHANGED, Reason.INFLATES_TOO_MUCH)
+FILE_REASONS = (
+    Reason.FILE_UNREADABLE,
+    Reason.FILE_CUT,
+    Reason.FILE_CHANGED,
+    Reason.INFLATES_TOO_MUCH,
+    Reason.OTHER_STORE,
+)
 
 RowKind = Literal["main", "subagent", "side"]
 Status = Literal["ok", "incomplete", "failed"]

@@ -1,16 +1,30 @@
 """Orq's row layouts and envelopes: where the spans of a record are, and where a span keeps its ids."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from spanloom.errors import Reason, Rejected
-from spanloom.jsonio import Json
+from spanloom.jsonio import MAX_DEPTH, Json
 from spanloom.spans import otlp
 from spanloom.spans.values import as_list, as_name
 
-OTLP_KEYS = ("resourceSpans", "resource_spans", "batches")
 ENVELOPE_KEYS = ("spans", "data", "items", "span", "trace", "search", "result")
 _SPAN_KEYS = frozenset({"span_id", "spanId", "_id", "attributes", "summary", "parent_span_id", "parent_id"})
+_INVALID_TRACE_ID = re.compile(r"(0x)?[0-]{16,}")
+_OTHER_STORES = {
+    "Jaeger": ("traceID", "spanID", "operationName"),
+    "Zipkin": ("localEndpoint",),
+    "Langfuse": ("observations", "parentObservationId", "parent_observation_id", "htmlPath", "modelParameters"),
+    "LangSmith": ("run_type", "dotted_order", "runs"),
+}
+"""Members by which a download from each is known."""
+_INSTEAD = {
+    "Jaeger": "Fetch the traces from its /api/v3/traces, which gives OTLP/JSON, or save them with a collector.",
+    "Zipkin": "Send the application's OTLP spans to a collector, and convert its files.",
+    "Langfuse": "Add an OTLP exporter to the tracer provider that its SDK uses, and convert a collector's files.",
+    "LangSmith": "Set LANGSMITH_OTEL_ENABLED=true, send the spans to a collector, and convert its files.",
+}
 
 
 def plain_span(raw: Json) -> Json:
@@ -20,7 +34,9 @@ def plain_span(raw: Json) -> Json:
             raw = {"trace_id": raw.get("trace_id")} | raw["span"]
         if type(summary := raw.get("summary")) is dict:
             raw = summary | {key: value for key, value in raw.items() if value is not None and key != "summary"}
-    if "spanId" in raw or "traceId" in raw or type(raw.get("attributes")) is list:
+            if raw.get("attributes") == {}:
+                raw.setdefault("has_detail", True)
+    if "spanId" in raw or "traceId" in raw or "start_time_unix_nano" in raw or type(raw.get("attributes")) is list:
         return otlp.plain_span(raw, {})
     return raw
 
@@ -34,6 +50,25 @@ def trace_id_of(span: Json) -> str | None:
     return as_name(span.get("trace_id") or _in_context(span, "trace_id"))
 
 
+def check_trace_id(trace_id: str) -> None:
+    """Raises `Rejected` for the id that OpenTelemetry gives a span that is in no trace."""
+    if _INVALID_TRACE_ID.fullmatch(trace_id):
+        detail = "The trace id is all zeros, which OpenTelemetry defines as invalid. Its spans may be unrelated."
+        raise Rejected(Reason.INVALID_TRACE_ID, detail)
+
+
+def explain_emptiness(refusal: Rejected, spans: list[Json]) -> Rejected:
+    """Orq's Python SDK parses a span's attributes into a class with no members, so a dump of its models has none."""
+    if refusal.reason not in (Reason.NO_MESSAGE_CONTENT, Reason.UNKNOWN_TRACER, Reason.SUMMARIES_ONLY):
+        return refusal
+    if any(span.get("attributes") for span in spans):
+        return refusal
+    if not any(span.get("attributes") == {} and "has_detail" in span for span in spans):
+        return refusal
+    detail = "Every span's attributes are empty, as in a dump of the models of Orq's Python SDK, which drop them. "
+    return Rejected(Reason.NO_MESSAGE_CONTENT, detail + "Save the API's raw responses, or use `spanloom pull`.")
+
+
 def span_id_of(span: Json) -> str | None:
     return as_name(span.get("span_id") or _in_context(span, "span_id") or span.get("_id") or span.get("id"))
 
@@ -42,12 +77,8 @@ def _contents(value: Json) -> list[Any] | None:
     """What an envelope holds; None if this is no envelope."""
     if "attributes" in value and "spans" not in value:
         return None
-    for key in OTLP_KEYS:
-        if type(value.get(key)) is list:
-            return list(otlp.export_spans(value[key]))
-    for key in ("resourceLogs", "resource_logs"):
-        if type(value.get(key)) is list:
-            return list(otlp.export_logs(value[key]))
+    if (contents := otlp.request_contents(value)) is not None:
+        return contents
     for key in ENVELOPE_KEYS:
         inner = value.get(key)
         if isinstance(inner, list | dict) and (key in ("span", "spans", "items") or "span_id" not in value):
@@ -93,20 +124,38 @@ def _refusal(value: Any) -> Rejected:
     return Rejected(Reason.NOT_A_SPAN, f"The record is {what}.")
 
 
-def unwrap(value: Any, trace_id: str | None = None) -> Iterator[Json | Rejected]:
+def _other_store(value: Json) -> Rejected | None:
+    if "attributes" in value or "span_id" in value or "spanId" in value or "messages" in value:
+        return None
+    for store, members in _OTHER_STORES.items():
+        if any(member in value for member in members) or (store == "Langfuse" and value.get("type") == "GENERATION"):
+            return Rejected(
+                Reason.OTHER_STORE, f"This is a download from {store}, which is not read. {_INSTEAD[store]}"
+            )
+    return None
+
+
+def unwrap(value: Any) -> Iterator[Json | Rejected]:
     """The spans in one record, each with its wrapper's trace id if it has none, and what is there instead of one."""
-    if type(value) is list:
-        for item in value:
-            yield from unwrap(item, trace_id)
-        return
-    contents = _contents(value) if type(value) is dict else None
-    if contents is not None and not _holds_items(contents):
-        yield from unwrap(contents, envelope_trace_id(value) or trace_id)
-    elif contents is None and type(value) is dict and _is_span(value):
-        span = plain_span(value)
-        yield span if trace_id is None or trace_id_of(span) else span | {"trace_id": trace_id}
-    else:
-        yield _refusal(value)
+    pending: list[tuple[Any, str | None, int]] = [(value, None, 0)]
+    while pending:
+        value, trace_id, depth = pending.pop()
+        if depth > MAX_DEPTH:
+            yield Rejected(Reason.NESTING_TOO_DEEP, "The record's envelopes are nested deeper than limits.depth.")
+            return
+        if type(value) is list:
+            pending += [(item, trace_id, depth + 1) for item in reversed(value)]
+        elif type(value) is not dict:
+            yield _refusal(value)
+        elif refusal := _other_store(value):
+            yield refusal
+        elif (contents := _contents(value)) is not None and not _holds_items(contents):
+            pending.append((contents, envelope_trace_id(value) or trace_id, depth))
+        elif contents is None and _is_span(value):
+            span = plain_span(value)
+            yield span if trace_id is None or trace_id_of(span) else span | {"trace_id": trace_id}
+        else:
+            yield _refusal(value)
 
 
 def _holds_items(contents: list[Any]) -> bool:

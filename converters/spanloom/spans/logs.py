@@ -20,6 +20,11 @@ def is_about_a_call(event_name: str) -> bool:
     return event_name.startswith("gen_ai.") or event_name in (REQUEST_BODY, RESPONSE_BODY)
 
 
+def may_be_about_a_call(record: bytes) -> bool:
+    """False for most other log records, in JSON or protobuf, which then need not be parsed."""
+    return b"gen_ai." in record or REQUEST_BODY.encode() in record or RESPONSE_BODY.encode() in record
+
+
 def _time(event: Any) -> int:
     time = as_object(event).get("time")
     return time if type(time) is int else 0

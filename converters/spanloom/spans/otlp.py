@@ -6,111 +6,161 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from spanloom.errors import Reason, Rejected
 from spanloom.formats import slots
-from spanloom.jsonio import Json
+from spanloom.jsonio import MAX_DEPTH, Json
 from spanloom.spans.logs import LOGS, is_about_a_call
 from spanloom.spans.values import first_of
 
+Path = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
+"""The names of a request's list of resources, of a resource's list of scopes, and of a scope's list of records."""
+
+SPAN_PATH: Path = (
+    ("resourceSpans", "resource_spans", "batches"),
+    ("scopeSpans", "scope_spans", "instrumentationLibrarySpans"),
+    ("spans",),
+)
+LOG_PATH: Path = (("resourceLogs", "resource_logs"), ("scopeLogs", "scope_logs"), ("logRecords", "log_records"))
+METRIC_PATH: Path = (("resourceMetrics", "resource_metrics"), ("scopeMetrics", "scope_metrics"), ("metrics",))
+_REQUEST_KEYS = frozenset(SPAN_PATH[0] + LOG_PATH[0] + METRIC_PATH[0])
+
 _HEX = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
+_INTEGER = re.compile(r"-?[0-9]{1,400}")
 _BASE64_LENGTHS = {12: 8, 24: 16}
 _LOG_TIMES = ("timeUnixNano", "time_unix_nano", "observedTimeUnixNano", "observed_time_unix_nano")
-_IDS = (
-    ("traceId", "trace_id", slots.ORIGINAL_TRACE_ID),
-    ("spanId", "span_id", slots.ORIGINAL_SPAN_ID),
-    ("parentSpanId", "parent_span_id", slots.ORIGINAL_PARENT_ID),
-)
 
 
 def as_hex(value: Any) -> Any:
-    """An id in lower-case hex, whether it came as hex or base64. All zeros means none; any other id is opaque."""
+    """An id in lower-case hex, whether it came as hex or base64. Any other id is opaque."""
     if type(value) is not str:
         return value
     if _HEX.fullmatch(value):
-        digits = value.lower()
-    elif len(value) in _BASE64_LENGTHS and value.endswith("="):
-        try:
-            digits = base64.b64decode(value, altchars=b"-_").hex()
-        except (binascii.Error, ValueError):
-            return value
-        if len(digits) != 2 * _BASE64_LENGTHS[len(value)]:
-            return value
-    else:
+        return value.lower()
+    if len(value) not in _BASE64_LENGTHS or not value.endswith("="):
         return value
-    return digits if digits.strip("0") else None
+    try:
+        digits = base64.b64decode(value, altchars=b"-_").hex()
+    except (binascii.Error, ValueError):
+        return value
+    return digits if len(digits) == 2 * _BASE64_LENGTHS[len(value)] else value
+
+
+def _span_id(value: Any) -> Any:
+    """All zeros means none."""
+    digits = as_hex(value) if value else None
+    return None if digits == "0000000000000000" else digits
 
 
 def _members(holder: Any, *names: str) -> list[Any]:
     """The first of the named members that is a list."""
     if type(holder) is dict:
         for name in names:
-            if type(holder.get(name)) is list:
-                return list(holder[name])
+            if type(found := holder.get(name)) is list:
+                return found
     return []
 
 
-def _value(boxed: Any) -> Any:
+def _value(boxed: Any, depth: int) -> Any:
     if type(boxed) is not dict or len(boxed) > 1:
         return boxed
+    if depth > MAX_DEPTH:
+        raise Rejected(Reason.NESTING_TOO_DEEP, "An attribute is nested deeper than limits.depth.")
     for kind, value in boxed.items():
         if kind in ("arrayValue", "array_value"):
-            return [_value(item) for item in _members(value, "values")]
+            return [_value(item, depth + 1) for item in _members(value, "values")]
         if kind in ("kvlistValue", "kvlist_value"):
-            return key_values(_members(value, "values"))
-        if kind in ("intValue", "int_value") and type(value) is str and re.fullmatch(r"-?[0-9]{1,400}", value):
+            return key_values(_members(value, "values"), depth + 1)
+        if kind in ("intValue", "int_value") and type(value) is str and _INTEGER.fullmatch(value):
             return int(value)
         return value
     return None
 
 
-def key_values(pairs: list[Any]) -> Json:
-    """A list of `{key, value}` as an object."""
-    return {pair["key"]: _value(pair.get("value")) for pair in pairs if type(pair) is dict and _named(pair)}
+def key_values(pairs: list[Any], depth: int = 0) -> Json:
+    """A list of `{key, value}` as an object. Raises `Rejected` if it nests too deeply."""
+    members: Json = {}
+    for pair in pairs:
+        if type(pair) is dict and type(key := pair.get("key")) is str:
+            boxed = pair.get("value")
+            is_text = type(boxed) is dict and "stringValue" in boxed
+            members[key] = boxed["stringValue"] if is_text else _value(boxed, depth)  # type: ignore[index]
+    return members
 
 
-def _named(pair: Json) -> bool:
-    return type(pair.get("key")) is str
+def attributes_of(holder: Any) -> Json:
+    """Those of a resource or a log record."""
+    recorded = holder.get("attributes") if type(holder) is dict else None
+    return key_values(recorded) if type(recorded) is list else recorded if type(recorded) is dict else {}
 
 
 def plain_span(span: Json, inherited: Json) -> Json:
     """An OTLP span with its attributes, and its resource's, as an object, and its ids as Orq names them."""
+    plain = span.copy()
     attributes = span.get("attributes") or []
     if type(attributes) is list:
         attributes = key_values(attributes)
-    plain = span | {"attributes": inherited | attributes if type(attributes) is dict else attributes}
-    for camel, snake, original in _IDS:
-        recorded = as_hex(plain.pop(camel, None) or span.get(snake))
-        plain[snake] = (type(attributes) is dict and attributes.get(original)) or recorded
+    own = attributes if type(attributes) is dict else {}
+    plain["attributes"] = inherited | own if own is attributes else attributes
+    trace_id = plain.pop("traceId", None) or span.get("trace_id")
+    span_id = plain.pop("spanId", None) or span.get("span_id")
+    parent_id = plain.pop("parentSpanId", None) or span.get("parent_span_id")
+    plain["trace_id"] = own.get(slots.ORIGINAL_TRACE_ID) or as_hex(trace_id)
+    plain["span_id"] = own.get(slots.ORIGINAL_SPAN_ID) or _span_id(span_id)
+    plain["parent_span_id"] = own.get(slots.ORIGINAL_PARENT_ID) or _span_id(parent_id)
     return plain
 
 
-def export_spans(resources: list[Any]) -> Iterator[Any]:
-    """The spans under an export request's `resourceSpans` or `batches`."""
-    for resource in resources:
-        inherited = key_values(_members(resource.get("resource") if type(resource) is dict else None, "attributes"))
-        for scope in _members(resource, "scopeSpans", "scope_spans", "instrumentationLibrarySpans"):
-            for span in _members(scope, "spans"):
-                yield plain_span(span, inherited) if type(span) is dict else span
+def _records(request: Json, path: Path) -> Iterator[tuple[Json, list[Any]]]:
+    """Each resource's attributes, with the records of one of its scopes."""
+    for resource in _members(request, *path[0]):
+        inherited = attributes_of(resource.get("resource") if type(resource) is dict else None)
+        for scope in _members(resource, *path[1]):
+            yield inherited, _members(scope, *path[2])
 
 
-def export_logs(resources: list[Any]) -> Iterator[Json]:
-    """The GenAI log records under an export request's `resourceLogs`, as one record for each span that has any."""
-    groups: dict[tuple[str, str], list[Json]] = {}
-    for resource in resources:
-        for scope in _members(resource, "scopeLogs", "scope_logs"):
-            for record in _members(scope, "logRecords", "log_records"):
-                if type(record) is dict and (event := _as_event(record)):
-                    ids = plain_span(record | {"attributes": []}, {})
-                    groups.setdefault((str(ids["trace_id"] or ""), str(ids["span_id"] or "")), []).append(event)
-    for (trace_id, span_id), events in groups.items():
-        yield {"trace_id": trace_id, "span_id": span_id, LOGS: events}
+def request_contents(request: Json) -> list[Any] | None:
+    """A parsed export request's spans and groups of GenAI log records; None if this is no request."""
+    if _REQUEST_KEYS.isdisjoint(request) or not any(type(request.get(key)) is list for key in _REQUEST_KEYS):
+        return None
+    logs = LogGroups()
+    for _, records in _records(request, LOG_PATH):
+        for record in records:
+            logs.add(record)
+    spans = [
+        plain_span(span, inherited) if type(span) is dict else span
+        for inherited, records in _records(request, SPAN_PATH)
+        for span in records
+    ]
+    return spans + logs.records()
+
+
+class LogGroups:
+    """Gathers the GenAI log records of one export request into one record for each span."""
+
+    def __init__(self) -> None:
+        self._events: dict[tuple[str, str], list[Json]] = {}
+
+    def add(self, record: Any) -> tuple[str, str] | None:
+        """Gives its trace and span ids; None for a log record that is not about a model call."""
+        if type(record) is not dict or not (event := _as_event(record)):
+            return None
+        trace_id = as_hex(first_of(record, "traceId", "trace_id"))
+        key = str(trace_id or ""), str(_span_id(first_of(record, "spanId", "span_id")) or "")
+        self._events.setdefault(key, []).append(event)
+        return key
+
+    def records(self) -> list[Json]:
+        return [
+            {"trace_id": trace_id, "span_id": span_id, LOGS: events}
+            for (trace_id, span_id), events in self._events.items()
+        ]
 
 
 def _as_event(record: Json) -> Json | None:
-    """None for a log record that is not about a model call."""
-    attributes = key_values(_members(record, "attributes"))
-    name = first_of(record, "eventName", "event_name") or attributes.get("event.name")
-    if not is_about_a_call(str(name)):
+    attributes = attributes_of(record)
+    name = record.get("eventName") or record.get("event_name") or attributes.get("event.name")
+    if type(name) is not str or not is_about_a_call(name):
         return None
     times = (str(record.get(key)) for key in _LOG_TIMES)
     time = next((int(text) for text in times if text.isdecimal() and len(text) < 22 and int(text)), 0)
-    return {"name": name, "time": time, "attributes": attributes, "body": _value(record.get("body"))}
+    return {"name": name, "time": time, "attributes": attributes, "body": _value(record.get("body"), 0)}

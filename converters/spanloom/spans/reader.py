@@ -26,7 +26,7 @@ from spanloom.spans.content import read_content
 from spanloom.spans.facts import learn_facts
 from spanloom.spans.history import HistoryReader
 from spanloom.spans.kinds import AGENT, CALL, GATEWAY, JUDGE, OTHER, REQUESTS, TOOL, UNKNOWN
-from spanloom.spans.layouts import plain_span, span_id_of, trace_id_of
+from spanloom.spans.layouts import check_trace_id, plain_span, span_id_of, trace_id_of
 from spanloom.spans.logs import LOGS, attach_logs
 from spanloom.spans.merge import merge_copies
 from spanloom.spans.normal import INPUT, Around, Recorded
@@ -54,11 +54,13 @@ def read_trace(raws: Iterable[Json], *, trace_id: str = "", vocabulary: Vocabula
         span_id = span_id_of(raw) or content_id(raw, length=16)
         if LOGS in raw:
             logs.setdefault(span_id, []).append(listed(raw[LOGS]) or [None])
+            losses.cover(raw[REPAIRS] if isinstance(raw.get(REPAIRS), Losses) else {})
             continue
         if span_id in by_id:
             copies.setdefault(span_id, [by_id[span_id]]).append(raw)
         by_id[span_id] = raw
     trace_id = as_name(only_trace_id(trace_ids)) or trace_id
+    check_trace_id(trace_id)
     for span_id, group in copies.items():
         by_id[span_id] = merge_copies([_with_attributes(copy) for copy in group], losses)
     if logs:

@@ -8,7 +8,7 @@ from spanloom.rows.options import Limits
 from spanloom_beam import storage
 from spanloom_beam.errors import UsageError
 from spanloom_beam.read import documents
-from spanloom_beam.read.file_reader import FileReader, frames_of
+from spanloom_beam.read.file_reader import FileReader, frames_of, open_input
 from spanloom_beam.read.listing import files_of
 from spanloom_beam.read.ranges import FileRange
 from spanloom_beam.storage import FROM_ENVIRONMENT
@@ -32,7 +32,7 @@ def check_paths(paths: list[str]) -> Iterator[Checked]:
     for part in files.values():
         path = part.file.path
         try:
-            with FROM_ENVIRONMENT.open_file(path) as stream:
+            with open_input(part.file, FROM_ENVIRONMENT) as stream:
                 yield from _check_file(FileReader(stream, part, Limits()), part)
         except Rejected as fault:
             yield path, [fault.detail]
@@ -42,9 +42,9 @@ def check_paths(paths: list[str]) -> Iterator[Checked]:
 
 def _check_file(reader: FileReader, part: FileRange) -> Iterator[Checked]:
     path = part.file.path
-    if documents.is_other_file(reader, part, "atif"):
+    if not part.named and documents.is_other_file(reader, path, "atif"):
         return
-    reader.check_encoding()
+    documents.check_form(reader, "atif")
     is_empty_document = not reader.start.strip() and ".jsonl" not in path and ".ndjson" not in path
     if is_empty_document or documents.is_one_document(reader, part):
         faults = _faults(reader.read_all(MAX_SIZE))

@@ -1,7 +1,8 @@
-"""Which files hold ATIF documents or conversations, and how an ATIF file takes in the files that it names."""
+"""Which files hold what `--from` names, and how an ATIF file takes in the files that it names."""
 
 import re
 from collections.abc import Callable
+from typing import Any
 
 from spanloom import jsonio
 from spanloom.atif_reader import MAX_SIZE, follow_atif, parse_atif, probe_atif
@@ -11,28 +12,45 @@ from spanloom.losses import Loss, Losses
 from spanloom.rows.documents import document_trace_id
 from spanloom.rows.models import ROW_KEY
 from spanloom.rows.options import Source
-from spanloom.spans.framing import Streams
+from spanloom.spans.framing.values import Streams
+from spanloom.spans.records import parse_json
 from spanloom_beam import storage
-from spanloom_beam.read.file_reader import BOM, FileReader
+from spanloom_beam.read import forms
+from spanloom_beam.read.file_reader import FileReader
+from spanloom_beam.read.forms import BOM
 from spanloom_beam.read.ranges import FileRange
 from spanloom_beam.storage import Storage
 
+_SEARCHED = 16 << 20
+"""How far into a file that does not start like JSON to look for records."""
 _NEXT_DOCUMENT = re.compile(rb"\}\r?\n\{")
 _BARE_LIST = re.compile(rb'\s*\[\s*\{\s*"(role|content|type)"')
 
 
-def is_other_file(content: FileReader, part: FileRange, source: Source) -> bool:
-    """Whether a file that was only found in a folder is not for us: notes and logs, or Harbor's results."""
-    if part.named:
+def is_other_file(content: FileReader, name: str, source: Source) -> bool:
+    """Whether a file that was only found in a folder or archive is not for us: notes and logs, or Harbor's results."""
+    start, is_named_like_data = content.start, forms.is_named_like_data(name)
+    if source == "atif":
+        hinted = "trajectory" in name.rpartition("/")[2] or (b'"steps"' in start and b"ATIF-v" in start)
+        is_archive = forms.is_tar(start) or forms.is_zip(start)
+        return not (probe_atif(start) or is_archive or (is_named_like_data and (hinted or content.fault)))
+    if is_named_like_data or content.fault or forms.starts_like_json(start) or forms.refusal(start):
         return False
-    if source != "atif":
-        return not part.is_named_like_json and not content.starts_like_json()
-    if probe_atif(content.start):
-        return False
-    hinted = "trajectory" in part.file.path.rpartition("/")[2] or (
-        b'"steps"' in content.start and b"ATIF-v" in content.start
-    )
-    return not (part.is_named_like_json and (hinted or content.fault))
+    if forms.is_protobuf(start):
+        return source != "spans"
+    if forms.is_named_like_prose(name):
+        return True
+    return not (forms.shows_records(content.peek(_SEARCHED), source) or content.fault)
+
+
+def check_form(content: FileReader, source: Source) -> None:
+    """Raises `Rejected`, naming the form, if the file holds data in one that is not read."""
+    if source == "spans" and forms.is_protobuf(content.start):
+        return
+    if refusal := forms.refusal(content.start):
+        raise refusal
+    if forms.is_binary(content.start) and not forms.shows_records(content.peek(_SEARCHED), source):
+        raise Rejected(Reason.FILE_UNREADABLE, f"The file is binary, in no form that --from {source} reads.")
 
 
 def is_one_document(content: FileReader, part: FileRange) -> bool:
@@ -60,6 +78,8 @@ def read_trajectory_file(content: FileReader, part: FileRange, store: Storage) -
             loaded[path] = store.read(path)
         return loaded[path]
 
+    document = _document(loaded[part.file.path])
+    trace_id = _file_id(loaded[part.file.path], document)
     trajectory, absorbed = follow_atif(part.file.path, root=part.root or ".", load=load)
     if Loss.DOCUMENT_CUT in trajectory.losses and (cut := parse_atif(loaded[part.file.path]).cut):
         detail = f"The document is cut at byte {cut.at}. What precedes the cut was read."
@@ -73,11 +93,11 @@ def read_trajectory_file(content: FileReader, part: FileRange, store: Storage) -
     name = part.file.path.rpartition("/")[2].encode(errors="replace")
     may_cycle = any(name in loaded[path] for path in absorbed)
     taken = {
-        storage.resolved(path): _file_id(loaded[path])
+        storage.resolved(path): _file_id(loaded[path], _document(loaded[path]))
         for path in absorbed
         if not (may_cycle and _outranks(path, part, load))
     }
-    return _file_id(loaded[part.file.path]), trajectory.to_json().encode(), taken
+    return trace_id, trajectory.to_json().encode(), taken
 
 
 def _outranks(path: str, part: FileRange, load: Callable[[str], bytes]) -> bool:
@@ -88,9 +108,12 @@ def _outranks(path: str, part: FileRange, load: Callable[[str], bytes]) -> bool:
     return own in map(storage.resolved, follow_atif(path, root=part.root or ".", load=load).absorbed)
 
 
-def _file_id(data: bytes) -> str:
+def _document(data: bytes) -> Any:
     try:
-        document = jsonio.loads(data.removeprefix(BOM), Losses())
-    except (ValueError, RecursionError):
-        document = None
+        return parse_json(data.removeprefix(BOM), jsonio.MAX_DEPTH, Losses())
+    except Rejected:
+        return None
+
+
+def _file_id(data: bytes, document: Any) -> str:
     return document_trace_id(document) if type(document) is dict else make_id(data)

@@ -1,23 +1,23 @@
 """Reading one file or byte range: decompressing it, cutting it into records, and noticing damage to the file."""
 
-from collections.abc import Callable, Iterator
+import codecs
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
 from typing import IO
 
 from spanloom.errors import Reason, Rejected
 from spanloom.rows.options import Limits
-from spanloom.spans.framing import Frame, Framer, Streams
-from spanloom_beam.read.ranges import FileRange
+from spanloom.spans.framing.frames import Frame
+from spanloom.spans.framing.values import Framer, Streams
+from spanloom_beam.read import forms
+from spanloom_beam.read.ranges import STANDARD_INPUT, FileRange
 from spanloom_beam.storage import File, Storage, compression
 
-_CHUNK = 1 << 18
-BOM = b"\xef\xbb\xbf"
-_BLANK = BOM + b" \t\r\n"
-_UNSUPPORTED = {
-    (b"\xff\xfe", b"\xfe\xff", b"{\0", b"[\0", b"\0{", b"\0["): "UTF-16 text, as a PowerShell redirect writes; "
-    "save it as UTF-8",
-    (b"PK\x03\x04",): "a zip archive; unpack it first",
-    (b"BZh", b"\xfd7zXZ"): "compressed with bzip2 or xz; use gzip or zstd",
-}
+
+def open_input(file: File, store: Storage) -> IO[bytes]:
+    return open(0, "rb", closefd=False) if file.path == STANDARD_INPUT else store.open_file(file.path)
 
 
 def check_unchanged(file: File, store: Storage) -> None:
@@ -26,43 +26,86 @@ def check_unchanged(file: File, store: Storage) -> None:
         raise Rejected(Reason.FILE_CHANGED, "The file was changed or removed while the job was reading it.")
 
 
+class Inflation:
+    """Counts what one file on disk unpacks to, with all its members."""
+
+    def __init__(self, stream: IO[bytes], limits: Limits) -> None:
+        self._stream, self._limits = stream, limits
+        self._inflated = 0
+
+    def check(self, size: int) -> None:
+        """Raises `Rejected` once that is too much."""
+        self._inflated += size
+        is_large = self._inflated > 4e6 * self._limits.record_mb and self._stream.seekable()
+        if is_large and self._inflated > self._limits.inflation * self._stream.tell():
+            detail = "The archive inflates to more than limits.inflation times its size. The rest was not read."
+            raise Rejected(Reason.INFLATES_TOO_MUCH, detail)
+
+
 class FileReader:
-    """The bytes of a file range, decompressed. If the file is damaged they end early, and `fault` says why."""
+    """The bytes of a file range, decompressed and in UTF-8. If the file is damaged, `fault` says how.
 
-    def __init__(self, stream: IO[bytes], part: FileRange, limits: Limits) -> None:
-        if part.start:
-            stream.seek(part.start - 1)
-        archive = None if part.start else compression.inflating(stream)
-        self.is_archive = archive is not None
+    Args:
+        inflation: Given for a member of an archive, and shared with the other members.
+    """
+
+    def __init__(self, stream: IO[bytes], part: FileRange, limits: Limits, inflation: Inflation | None = None) -> None:
+        self.inflation = inflation or Inflation(stream, limits)
         self.fault: Rejected | None = None
-        self._next: Callable[[int], bytes] = archive.read1 if archive else stream.read
-        self._limits, self._inflated = limits, 0
-        self._consumed = stream.tell if archive and stream.seekable() else None
-        self._started = False
-        self.start = self._read()
+        self.base = part.start
+        """The offset of the first byte that `read` gives."""
+        self.is_verbatim = inflation is None
+        """Whether an offset into what is read is also one into the file on disk."""
+        self._ahead: deque[bytes] = deque()
+        self._chunks: Iterator[bytes] = iter(partial(stream.read, compression.CHUNK), b"")
+        if part.start:
+            stream.seek(part.start)
+        elif (unpacked := compression.unpacking(stream)) is not None:
+            self._chunks, self.is_verbatim = unpacked, False
+        self.start = self.peek(compression.CHUNK)
+        if not part.start:
+            self._find_text()
 
-    def _read(self) -> bytes:
+    def _find_text(self) -> None:
+        if encoding := forms.marked_encoding(self.start):
+            self._chunks = _in_utf8(chain(list(self._ahead), self._chunks), encoding)
+            self._ahead, self.is_verbatim = deque(), False
+        elif forms.starts_with_a_hole(self.start):
+            while chunk := self.read():
+                self.base += len(chunk) - len(rest := chunk.lstrip(b"\0"))
+                if rest:
+                    self._ahead.appendleft(rest)
+                    break
+        self.start = self.peek(compression.CHUNK)
+
+    def _pull(self) -> bytes:
         try:
-            data = b"" if self.fault else self._next(_CHUNK)
+            data = next(self._chunks, b"")
+            if not self.is_verbatim:
+                self.inflation.check(len(data))
+            return data
+        except Rejected as fault:
+            self.fault = fault
         except EOFError:
             self.fault = Rejected(Reason.FILE_CUT, "The archive is cut short. What precedes the cut was read.")
-            return b""
+        except UnicodeError as error:
+            self.fault = Rejected(Reason.FILE_UNREADABLE, f"The text is not valid {getattr(error, 'encoding', '')}.")
         except compression.DAMAGE as error:
             detail = f"The archive is corrupt ({str(error).partition(' (b')[0]}). What precedes the damage was read."
             self.fault = Rejected(Reason.FILE_UNREADABLE, detail)
-            return b""
-        self._inflated += len(data)
-        is_large = self._inflated > 4e6 * self._limits.record_mb
-        if is_large and self._consumed and self._inflated > self._limits.inflation * self._consumed():
-            detail = "The archive inflates to more than limits.inflation times its size. The rest was not read."
-            self.fault = Rejected(Reason.INFLATES_TOO_MUCH, detail)
-        return data
+        self._chunks = iter(())
+        return b""
+
+    def peek(self, size: int) -> bytes:
+        """At least `size` of the bytes ahead, if there are so many. They are still to be read."""
+        have = sum(map(len, self._ahead))
+        while have < size and (chunk := self._pull()):
+            self._ahead.append(chunk)
+            have += len(chunk)
+        return b"".join(self._ahead)
 
     def read(self) -> bytes:
-        if self._started:
-            return self._read()
-        self._started = True
-        return self.start
+        return self._ahead.popleft() if self._ahead else self._pull()
 
     def read_all(self, limit: int) -> bytes:
         """Stops soon after `limit` bytes, so a longer result means that the file is too large."""
@@ -72,20 +115,34 @@ class FileReader:
             size += len(chunk)
         return b"".join(chunks)
 
-    def starts_like_json(self) -> bool:
-        return self.start.lstrip(_BLANK)[:1] in (b"{", b"[") and self.start.lstrip(_BLANK + b"[")[:1] in (b"{", b"")
 
-    def check_encoding(self) -> None:
-        for starts, what in _UNSUPPORTED.items():
-            if self.start.startswith(starts):
-                raise Rejected(Reason.FILE_UNREADABLE, f"The file is {what}.")
+def _in_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    return (text.encode() for text in codecs.iterdecode(chunks, encoding))
 
 
 def frames_of(content: FileReader, part: FileRange, limits: Limits, *, streams: Streams) -> Iterator[Frame]:
     """Raises `Rejected`, after the records that precede it, for damage to the file."""
     limit = int(limits.record_mb * 1e6)
-    for frame in Framer(content.read, limit=limit, offset=part.start, stop=part.stop, streams=streams):
-        if not (content.fault and frame.fault and frame.fault.reason is Reason.FILE_CUT):
-            yield frame
-    if content.fault:
+    frames: Iterable[Frame]
+    if streams == "envelopes" and not part.start and forms.is_protobuf(content.start):
+        from spanloom.spans.framing.protobuf import ProtobufFramer  # Only a run that meets protobuf imports it.
+
+        frames = ProtobufFramer(content.read, limit=limit)
+    else:
+        frames = Framer(
+            content.read,
+            limit=limit,
+            base=content.base,
+            stop=part.stop,
+            streams=streams,
+            starts_midway=bool(part.start),
+        )
+    is_reported = False
+    for frame in frames:
+        if content.fault and frame.fault and frame.fault.reason is Reason.FILE_CUT:
+            if is_reported:
+                continue
+            frame.fault, is_reported = content.fault, True  # The record is cut because the archive is damaged.
+        yield frame
+    if content.fault and not is_reported:
         raise content.fault

@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from glob import glob
+from glob import escape, glob
 from pathlib import PurePath
 
 from spanloom.jsonio import Json
@@ -12,7 +13,7 @@ from spanloom_beam import storage
 from spanloom_beam.config import Config
 from spanloom_beam.days import DATE_PLACEHOLDER, dated
 from spanloom_beam.errors import UsageError
-from spanloom_beam.read.ranges import FileRange
+from spanloom_beam.read.ranges import STANDARD_INPUT, FileRange
 from spanloom_beam.storage import File, Storage, manifest
 
 _MAGIC = re.compile(r"[*?\[]")
@@ -25,6 +26,27 @@ def _matches(names: list[str], patterns: list[str]) -> bool:
     if patterns[0] == "**":
         return any(_matches(names[skipped:], patterns[1:]) for skipped in range(len(names)))
     return bool(names) and fnmatchcase(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
+
+
+def _expand(pattern: str) -> Iterator[str]:
+    """The local paths that match. `glob` itself would follow a loop of links under `**` until the system stops it."""
+    names = pattern.split("/")
+    if "**" not in names:
+        yield from glob(pattern)
+        return
+    at = names.index("**")
+    rest = "/".join(names[at + 1 :])
+    for top in glob("/".join([*names[:at], ""])) if at else [""]:
+        if not rest:
+            yield from glob(os.path.join(escape(top), "*"))  # Folders are read at any depth anyway.
+            continue
+        visited = set()
+        for folder, inner, _ in os.walk(top or ".", followlinks=True):
+            is_new = (real := os.path.realpath(folder)) not in visited
+            visited.add(real)
+            inner[:] = sorted(name for name in inner if is_new and not name.startswith("."))
+            if is_new:
+                yield from _expand(os.path.join(escape(folder if top else folder[2:]), rest))
 
 
 def _manifest_in(store: Storage, folder: str) -> Json | None:
@@ -77,6 +99,8 @@ def _folder_in_run(path: str, runs: set[str]) -> str | None:
 
 def files_of(store: Storage, path: str, source: str) -> list[FileRange]:
     """The files for one input, which is tried as a plain path first, so that brackets in a name need no escaping."""
+    if path == STANDARD_INPUT:
+        return [FileRange(File(path, 0, None), "", named=True)]
     if file := store.find(path):
         return [FileRange(file, os.path.dirname(path), named=True)]
     magic = _MAGIC.search(path)
@@ -85,7 +109,7 @@ def files_of(store: Storage, path: str, source: str) -> list[FileRange]:
     if storage.is_url(path):
         base = path[: magic.start()].rpartition("/")[0]
         return _files_under(store, base, source, path[len(base) + 1 :].rstrip("/"))
-    paths = [each for each in sorted(glob(path, recursive=True)) if not manifest.WORK_FOLDER.search(each)]
+    paths = [each for each in sorted(set(_expand(path))) if not manifest.WORK_FOLDER.search(each)]
     base = os.path.dirname(path[: magic.start()])
     found = [part for each in paths if os.path.exists(each) for part in files_of(store, each, source)]
     found += [
@@ -114,6 +138,8 @@ def match_inputs(config: Config) -> tuple[list[FileRange], list[str]]:
     for pattern in config.inputs:
         path = dated(pattern, config.date)
         storage.check_supported(path)
+        if path == STANDARD_INPUT and config.runner != "direct":
+            raise UsageError("only the direct runner can read standard input")
         parts = {storage.resolved(part.file.path): part for part in files_of(store, path, config.source)}
         parts = {place: part for place, part in parts.items() if not (out and _is_output(place, {out}))}
         if not parts:

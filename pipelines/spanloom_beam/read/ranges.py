@@ -1,6 +1,5 @@
 """Dividing the input into tasks of about the same size."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,7 +7,8 @@ from spanloom_beam.storage import File, Storage
 
 TASK_BYTES = 32 << 20
 _FILES_PER_TASK = 500
-_JSON_NAME = re.compile(r"\.((json|jsonl|ndjson)(\.(bz2|xz|zip))?|gz|gzip|zst|zstd)$", re.IGNORECASE)
+_FIRST_LINE = 4 << 20
+STANDARD_INPUT = "-"
 
 
 class FileRange(NamedTuple):
@@ -23,10 +23,6 @@ class FileRange(NamedTuple):
     stop: int | None = None
 
     @property
-    def is_named_like_json(self) -> bool:
-        return bool(_JSON_NAME.search(self.file.path))
-
-    @property
     def size(self) -> int:
         return (self.file.size if self.stop is None else self.stop) - self.start
 
@@ -34,10 +30,12 @@ class FileRange(NamedTuple):
 def _is_plain_jsonl(file: File, store: Storage) -> bool:
     try:
         with store.open_file(file.path) as stream:
-            first = stream.readline(4 << 20).removeprefix(b"\xef\xbb\xbf").strip()
+            first = stream.readline(_FIRST_LINE).removeprefix(b"\xef\xbb\xbf").strip()
     except OSError:
         return False  # Reading it will say why, or read it whole.
-    return first.startswith(b'{"') and first.endswith(b"}") and len(first) < (4 << 20) - 8
+    if len(first) >= _FIRST_LINE - 8:  # A collector's requests can be this long, and are one to a line.
+        return first.startswith(b'{"resource')
+    return first.startswith(b'{"') and first.endswith(b"}")
 
 
 def plan_reads(
@@ -73,4 +71,4 @@ def group_into_tasks(parts: Iterable[FileRange], *, task_bytes: int = TASK_BYTES
 
 def json_bytes(part: FileRange) -> int:
     """Roughly how many bytes of JSON it holds."""
-    return part.size * (6 if part.file.path.endswith((".gz", ".zst")) else 1)
+    return part.size * (6 if part.file.path.endswith((".gz", ".zst", ".tgz", ".bz2", ".xz", ".zip")) else 1)

@@ -13,10 +13,10 @@ import msgspec
 
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.otel import OtelTrace
-from spanloom.jsonio import Json
+from spanloom.jsonio import MAX_DEPTH, Json
 from spanloom.rows.options import Limits
-from spanloom.rows.records import parse_record
 from spanloom.spans.reader import read_trace
+from spanloom.spans.records import parse_records
 from spanloom.spans.scores import Score
 from spanloom_beam.shuffle import Payload, encode, fetch, unpack
 from spanloom_beam.storage import File, Place, resolved
@@ -42,6 +42,8 @@ class Fragment(msgspec.Struct, array_like=True):
     """From `--scores` files. A fragment that has any has nothing else."""
     left_out: int = 0
     """How many more records it had than `places` shows, in a trace that is too large."""
+    prefix: bytes = b""
+    """What goes before each record, if they were cut out of an OTLP request."""
 
     @staticmethod
     def of_scores(trace_id: str, scores: list[Score]) -> Fragment:
@@ -107,12 +109,12 @@ class RawTrace(msgspec.Struct):
             else:
                 continue
             for number, data in enumerate(datas):
-                yield Record(data, fragment, 3 * number)
+                yield Record(fragment.prefix + data, fragment, 3 * number)
 
     def spans(self) -> list[Json]:
-        """The raw records that can be parsed, in no particular order. Converting the trace reports the others."""
+        """The spans and groups of log records, in no particular order. Converting reports any that cannot be parsed."""
         with OpenFiles() as files:
-            return [value for record in self.records(files) if (value := parse_record(record.data))]
+            return parse_records([record.data for record in self.records(files)], MAX_DEPTH).values
 
     def otel(self) -> OtelTrace:
         return read_trace(self.spans(), trace_id=self.trace_id)
@@ -166,8 +168,14 @@ class OpenFiles:
         self.close()
 
 
-def _changed(file: File) -> Rejected:
-    return Rejected(Reason.FILE_CHANGED, f"{file.path} was changed or removed while the job was reading it.")
+class FileChanged(Rejected):
+    path: str
+
+
+def _changed(file: File) -> FileChanged:
+    fault = FileChanged(Reason.FILE_CHANGED, f"{file.path} was changed or removed while the job was reading it.")
+    fault.path = file.path
+    return fault
 
 
 def assemble_traces(values: Iterable[bytes], limits: Limits) -> Iterator[RawTrace]:

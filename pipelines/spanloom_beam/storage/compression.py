@@ -1,8 +1,15 @@
-"""gzip and zstd. Both are read through file classes that raise on a cut archive, which Beam's own do not."""
+"""Compressed files. Reading raises on a cut or corrupt one, which Beam's own readers do not."""
 
+import bz2
 import gzip
+import lzma
+import re
 import sys
+import tarfile
+import zipfile
 import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
 from io import BufferedIOBase, BufferedReader
 from typing import IO, cast
 
@@ -14,8 +21,18 @@ else:
     from backports import zstd
 
 SUFFIXES: dict[Compression | None, str] = {None: "", "gzip": ".gz", "zstd": ".zst"}
-DAMAGE = (gzip.BadGzipFile, zlib.error, zstd.ZstdError)
+CHUNK = 1 << 18
+
+
+class Corrupt(Exception):
+    """Damage that a library reports only as an `OSError`, or not at all."""
+
+
+DAMAGE = (Corrupt, gzip.BadGzipFile, zlib.error, zstd.ZstdError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 """What reading a corrupt archive raises. A cut one raises `EOFError`."""
+
+_BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P)")
+_MOST_HELD = 16 << 20
 
 
 def compress_quickly(data: bytes) -> bytes:
@@ -42,3 +59,66 @@ def inflating(stream: IO[bytes]) -> BufferedIOBase | None:
     if start.startswith(b"\x28\xb5\x2f\xfd") or start[1:4] == b"\x2a\x4d\x18":
         return zstd.ZstdFile(stream, options={zstd.DecompressionParameter.window_log_max: 31})
     return None
+
+
+def unpacking(stream: IO[bytes]) -> Iterator[bytes] | None:
+    """The content of an input file, a piece at a time; None if it is not compressed."""
+    if archive := inflating(stream):
+        return iter(partial(archive.read1, CHUNK), b"")
+    start = cast(BufferedReader, stream).peek(10)
+    if _BZIP2.match(start):
+        return _streams(stream, bz2.BZ2Decompressor)
+    if start.startswith(b"\xfd7zXZ\0"):
+        return _streams(stream, lzma.LZMADecompressor)
+    return _zstd_messages(stream) if start[4:8] == b"\x28\xb5\x2f\xfd" else None
+
+
+def _streams(stream: IO[bytes], begin: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]) -> Iterator[bytes]:
+    """`BZ2File` and `LZMAFile` would take a damaged second stream for padding, and stop without a word."""
+    data = b""
+    while data or (data := stream.read(CHUNK)):
+        if not (data := data.lstrip(b"\0")):
+            continue
+        reader = begin()
+        while not reader.eof:
+            if reader.needs_input and not data and not (data := stream.read(CHUNK)):
+                raise EOFError
+            try:
+                piece, data = reader.decompress(data, CHUNK), b""
+            except OSError as error:
+                raise Corrupt(error) from None
+            if piece:
+                yield piece
+        data = reader.unused_data
+
+
+def _zstd_messages(stream: IO[bytes]) -> Iterator[bytes]:
+    """The collector's file exporter compresses each request by itself, and writes it after a 4-byte length.
+
+    A corrupt request is left out, and raised once the others have been read.
+    """
+    damaged = 0
+    while length := stream.read(4):
+        size = int.from_bytes(length)
+        data = b"".join(stream.read(min(_MOST_HELD, size - at)) for at in range(0, size, _MOST_HELD))
+        is_cut = len(length) < 4 or len(data) < size
+        reader, held, is_whole = zstd.ZstdDecompressor(), bytearray(), True
+        try:
+            while not reader.eof and (data or not reader.needs_input):
+                held += reader.decompress(data, _MOST_HELD)
+                data = b""
+                if len(held) >= _MOST_HELD:
+                    yield bytes(held)
+                    held, is_whole = bytearray(), False
+            if not is_cut and (not reader.eof or reader.unused_data):
+                raise zstd.ZstdError("a length does not match its request")
+        except zstd.ZstdError:
+            if not is_whole:
+                raise
+            damaged, held = damaged + 1, bytearray()
+        if held:
+            yield bytes(held)
+        if is_cut:
+            raise EOFError
+    if damaged:
+        raise Corrupt(f"{damaged} of its requests cannot be unpacked")

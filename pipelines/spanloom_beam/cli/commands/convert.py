@@ -80,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", nargs="*", metavar="INPUT", help="a file, folder, glob, or s3:// or gs:// URL")
+    add("inputs", nargs="*", metavar="INPUT", help="a file, folder, glob, s3:// or gs:// URL, or - for standard input")
     add("--from", metavar="FORMAT", help="what the inputs hold: spans (default), atif, chat or responses")
     add("--config", metavar="FILE", help="read options from this TOML file; flags override it")
     add(

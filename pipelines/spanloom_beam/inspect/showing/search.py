@@ -9,10 +9,12 @@ from spanloom import jsonio
 from spanloom.convert import ConvertedTrace
 from spanloom.outputs import REJECTED
 from spanloom.rows.models import Rejection
+from spanloom.spans.framing.values import BETWEEN_RECORDS
 from spanloom_beam.batches import Batch
 from spanloom_beam.config import Config
 from spanloom_beam.convert import convert
 from spanloom_beam.inspect.runs import read_rejection
+from spanloom_beam.read import forms
 from spanloom_beam.read.file_reader import FileReader
 from spanloom_beam.read.ranges import FileRange, plan_reads
 from spanloom_beam.read.records import key_records
@@ -23,7 +25,6 @@ from spanloom_beam.storage import Storage
 _RANGE_BYTES = 4 << 20
 _NEVER_ESCAPED = re.compile(r"[\w.:-]+", re.ASCII)
 _HEX = re.compile(r"[0-9a-f]{16}|[0-9a-f]{32}")
-_RECORD = re.compile(rb"\n[{\[]")
 
 
 def lines_of(batch: Batch, folder: str) -> list[bytes]:
@@ -47,9 +48,11 @@ def _may_hold(part: FileRange, trace_id: str, config: Config) -> bool:
     try:
         with Storage(config.beam_options).open_file(part.file.path) as stream:
             content = FileReader(stream, part, config.limits)
+            if forms.is_protobuf(content.start) or forms.is_tar(content.start) or forms.is_zip(content.start):
+                return True
             while chunk := content.read():
-                following = _RECORD.search(chunk, max(ahead, 0)) if part.stop else None
-                text = tail + (chunk[: following.start()] if following else chunk)
+                following = BETWEEN_RECORDS.search(chunk, max(ahead, 0)) if part.stop else None
+                text = tail + (chunk[: following.end()] if following else chunk)
                 if any(spelling in text for spelling in spellings) or (any_case and trace_id.encode() in text.lower()):
                     return True
                 if following:

@@ -1,0 +1,150 @@
+"""A trace's records, as bytes, to parsed spans. A record that cannot be read costs only itself.
+
+A record is one JSON value, or a span or log record that was cut out of an OTLP request and has a prefix.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.json import encode
+
+from spanloom import jsonio
+from spanloom.errors import Reason, Rejected
+from spanloom.jsonio import Json
+from spanloom.losses import Losses
+from spanloom.spans import otlp
+from spanloom.spans.layouts import unwrap
+from spanloom.spans.reader import REPAIRS
+
+_JSON, _PROTOBUF = b"\0j", b"\0p"
+_LARGE_TRACE_BYTES = 32_000_000
+
+Contents = Callable[[Any], Iterable[Json | Rejected]]
+"""Gives what a parsed record holds."""
+
+
+@dataclass(slots=True)
+class ParsedRecords:
+    values: list[Json] = field(default_factory=list)
+    """The spans or documents. What had to be repaired in one is noted in it, under `REPAIRS`."""
+    faults: list[tuple[int, Rejected]] = field(default_factory=list)
+    """The position of each record that could not be read, and why."""
+    duplicates: int = 0
+
+
+def prefix_for(resource: Json, *, is_protobuf: bool = False) -> bytes:
+    """What goes before an OTLP record: its encoding, and its resource's attributes. JSON text never holds a NUL."""
+    return b"%s%s\0" % (_PROTOBUF if is_protobuf else _JSON, jsonio.dumps(resource))
+
+
+def is_protobuf(prefix: bytes) -> bool:
+    return prefix.startswith(_PROTOBUF)
+
+
+def text_of(record: bytes) -> bytes:
+    """A record as it stands in its file; nothing, if it is protobuf."""
+    if not record.startswith((_JSON, _PROTOBUF)):
+        return record
+    return b"" if is_protobuf(record) else record[1:].partition(b"\0")[2]
+
+
+def parse_json(data: bytes, depth: int, repairs: Losses) -> Any:
+    """Raises `Rejected`, naming the cause."""
+    try:
+        if jsonio.nests_deeper(data, depth):
+            raise RecursionError
+        return jsonio.loads(data, repairs)
+    except RecursionError:
+        raise Rejected(Reason.NESTING_TOO_DEEP, f"The record is nested deeper than limits.depth ({depth}).") from None
+    except UnicodeDecodeError as error:
+        raise Rejected(Reason.INVALID_UTF8, f"Byte {error.start} of the record is not valid UTF-8.") from None
+    except ValueError as error:
+        raise Rejected(Reason.INVALID_JSON, str(error).partition(";")[0]) from None
+
+
+def spans_in(value: Any) -> Iterable[Json | Rejected]:
+    is_plain_span = (
+        type(value) is dict
+        and "span_id" in value
+        and type(value.get("attributes")) is dict
+        and "spans" not in value
+        and "start_time_unix_nano" not in value
+    )
+    return (value,) if is_plain_span else unwrap(value)
+
+
+def _parse(data: bytes, contents: Contents, depth: int) -> Iterable[Json | Rejected]:
+    repairs = Losses()
+    value = parse_json(data, depth, repairs)
+    if not repairs:
+        return contents(value)
+    # A record may hold many spans. Repair each by itself, so that the loss is counted on the right row.
+    return [each if isinstance(each, Rejected) else _repaired(each) for each in contents(json.loads(data))]
+
+
+def _repaired(value: Json) -> Json:
+    repairs = Losses()
+    repaired: Json = jsonio.repair(value, repairs)
+    return repaired | {REPAIRS: repairs} if repairs else repaired
+
+
+def _parse_prefixed(record: bytes, depth: int, resources: dict[bytes, Json]) -> Json:
+    end = record.find(b"\0", 1)
+    text, data, repairs = record[2:end], record[end + 1 :], Losses()
+    if text not in resources:
+        resources[text] = parse_json(text, jsonio.MAX_DEPTH, Losses())
+    if is_protobuf(record):
+        from spanloom.spans.otlp_protobuf import read_span  # Only a run that meets protobuf pays for importing it.
+
+        span = read_span(data)
+    else:
+        span = parse_json(data, depth, repairs)
+    if type(span) is not dict or type(resources[text]) is not dict:
+        raise Rejected(Reason.NOT_A_SPAN, "The record is a JSON value that is not an object.")
+    span = otlp.plain_span(span, resources[text])
+    return span | {REPAIRS: repairs} if repairs else span
+
+
+def parse_records(records: Sequence[bytes], depth: int, contents: Contents = spans_in) -> ParsedRecords:
+    parsed = ParsedRecords()
+    resources: dict[bytes, Json] = {}
+    by_length: dict[int, list[bytes]] = {}  # Cheaper than hashing every byte, as few records have the same length.
+    is_large, known = sum(map(len, records)) > _LARGE_TRACE_BYTES, dict[bytes, Json]()
+    for position, data in enumerate(records):
+        alike = by_length.setdefault(len(data), [])
+        if alike and data in alike[-8:]:
+            parsed.duplicates += 1
+            continue
+        before = len(parsed.values)
+        try:
+            if data.startswith((_JSON, _PROTOBUF)):
+                parsed.values.append(_parse_prefixed(data, depth, resources))
+            else:
+                for value in _parse(data, contents, depth):
+                    if isinstance(value, Rejected):
+                        parsed.faults.append((position, value))
+                    else:
+                        parsed.values.append(value)
+        except Rejected as fault:
+            parsed.faults.append((position, fault))
+        if len(parsed.values) > before:
+            alike.append(data)
+        for value in parsed.values[before:] if is_large else ():
+            _share(value, known)
+    return parsed
+
+
+def _share(record: Json, known: dict[bytes, Json]) -> None:
+    """Replace each object in the record's lists by an identical one that is already `known`.
+
+    Each model call repeats the history, and parsed messages take up to ten times the memory of their JSON.
+    """
+    holders = [record]
+    for holder in holders:
+        for value in holder.values():
+            if type(value) is dict:
+                holders.append(value)
+            elif type(value) is list:
+                value[:] = [known.setdefault(encode(item), item) if type(item) is dict else item for item in value]
