@@ -56,7 +56,7 @@ def test_a_large_trace_holds_each_repeated_message_once_and_converts_the_same(mo
     spans = trace("long", turns=5)
     spans[1]["attributes"]["look.alike"] = [{"n": 1}, {"n": True}, {"n": 1.0}]
     expected = convert_trace(spans).lines()
-    monkeypatch.setattr("spanloom.rows.records._LARGE_TRACE_BYTES", 0)
+    monkeypatch.setattr("spanloom.spans.records._LARGE_TRACE_BYTES", 0)
     converted = convert_trace(spans)
     values = [span["attributes"] for span in converted.records.values[1:]]
     assert len({id(each["gen_ai.input.messages"][0]) for each in values}) == 1
