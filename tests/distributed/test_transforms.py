@@ -110,6 +110,15 @@ def test_rows_refuses_a_folder_that_holds_no_lines():
         Rows("chats")
 
 
+def test_a_run_without_the_notes_of_reading_is_not_published(dump, tmp_path):
+    def graph(pipeline, run):
+        parcels = (pipeline | ReadSpans(run.config)).parcels
+        _ = parcels | GroupTraces(run.config) | ConvertTraces(run.config) | WriteRows(run)
+
+    with pytest.raises(RunFailed, match="not given the `notes`"):
+        run_job(Config(inputs=[str(dump)], out=str(tmp_path / "out")), graph=graph)
+
+
 def test_a_hot_trace_is_rejected_without_being_shuffled(tmp_path):
     for part in range(4):
         hot = [dumps.call("hot", 10 * part + n, [], noise(100_000, 10 * part + n)) for n in range(3)]

@@ -5,7 +5,7 @@ import shutil
 import socket
 import time
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -59,9 +59,10 @@ def collector(folder, *configs, **environment):
 
 
 def convert_with(name, **flags):
-    """A shipped config, on the day of arrival. The captures are older than that, so the window is opened wide."""
-    flags |= {"date": datetime.now(UTC).date(), "since": "2000-01-01", "to": FORMATS, "workers": 1}
-    run_job(load_config(str(ROOT / "configs" / name), flags))
+    """A shipped config's inputs for the day of arrival. The captures are older than that, so there is no window."""
+    path, today = str(ROOT / "configs" / name), datetime.now(UTC).date()
+    config = load_config(path, flags | {"date": today, "to": FORMATS, "workers": 1})
+    run_job(config.model_copy(update={"since": None, "until": None}))
 
 
 def assert_same_rows(out, capture):
@@ -117,12 +118,12 @@ def test_a_span_id_that_otlp_does_not_allow_is_refused(tmp_path):
         send("traces", json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}).encode())
 
 
-def test_the_hour_that_is_still_being_written_is_not_read(tmp_path, monkeypatch):
-    spans = dumps.trace("t")
-    dumps.write(tmp_path / "dumps/2026-12-01/23.traces.jsonl", spans[:2])
-    dumps.write(tmp_path / "dumps/2026-12-02/02.traces.jsonl", spans[2:])
-    dumps.write(tmp_path / "dumps/2026-12-02/03.traces.jsonl", b'{"resourceSpans": [')
-    monkeypatch.chdir(tmp_path)
-    manifest = run_job(load_config(str(ROOT / "configs/collector-files.toml"), {"date": "2026-12-01", "workers": 1}))
-    assert dumps.gates(manifest) == []
-    assert dumps.conversations(tmp_path / "datasets/2026-12-01") == {"t": dumps.said("t")}
+def test_the_day_that_is_still_being_written_is_not_read(tmp_path):
+    today = datetime.now(UTC)
+    spans = dumps.trace("t", start=today - timedelta(days=2))
+    for back, content in ((2, spans[:2]), (1, spans[2:]), (0, b'{"resourceSpans": [')):
+        dumps.write(tmp_path / f"dumps/{today.date() - timedelta(days=back)}/23.traces.jsonl", content)
+    done = dumps.spanloom("convert", "--config", ROOT / "configs/collector-files.toml", cwd=tmp_path)
+    (night,) = (tmp_path / "datasets").iterdir()
+    assert f"{night.name}  exit 0" in done.stdout
+    assert dumps.conversations(night) == {"t": dumps.said("t")}

@@ -150,6 +150,8 @@ class Run:
         """
         self._check_lease()
         result = self._result()
+        if result["counts"]["traces"] and not result["counts"]["files_read"]:
+            raise RunFailed("WriteRows was not given the `notes` of ReadSpans, so unreadable input would go unreported")
         document: Json = {
             "format_version": manifest.FORMAT_VERSION,
             "spanloom_version": version("spanloom"),
