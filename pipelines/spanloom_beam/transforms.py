@@ -102,7 +102,9 @@ class ReadSpans(_Composite):
         )
         for each in (lines, matched):
             each.parcels.element_type, each.notes.element_type = _PARCEL, Batch
-        parcels = (read.parcels, lines.parcels, matched.parcels) | "JoinScores" >> beam.Flatten()
+        # Flink's job server refuses a graph in which one Flatten feeds another, and reading may end in one.
+        records = read.parcels | "PassOn" >> beam.Map(lambda parcel: parcel).with_output_types(_PARCEL)
+        parcels = (records, lines.parcels, matched.parcels) | "JoinScores" >> beam.Flatten()
         return Read(parcels, (read.notes, lines.notes, matched.notes) | "JoinNotes" >> beam.Flatten())
 
     def _read_inputs(self, started: Any, config: Config, store: Storage) -> Read:

@@ -26,7 +26,7 @@ def summary(manifest: Json, config: Config) -> str:
     if "tags" in manifest:
         fired = {tag: verdicts["fired"] for tag, verdicts in manifest["tags"].items() if verdicts["fired"]}
         lines.append(("Tags fired", _listing(fired) or "none"))
-    if counts["scores_read"]:
+    if config.scores:
         lines.append(("Scores", f"{counts['scores_read']:,} from files, {counts['scores_unmatched']:,} match no trace"))
     if absent := [name for name, count in manifest["names"].items() if not count]:
         lines.append(("No trace has", plain(", ".join(absent))))

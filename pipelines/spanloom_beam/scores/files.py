@@ -73,7 +73,7 @@ def _is_jsonl(head: list[str]) -> bool:
     start = "".join(head).lstrip()
     if start.startswith("["):
         raise Rejected(Reason.FILE_UNREADABLE, "The scores are a JSON array. Write one object on each line, or CSV.")
-    if "\0" in start[:100]:
+    if "\0" in "".join(head[:1]) and not start.startswith('{"'):
         raise Rejected(Reason.FILE_UNREADABLE, "The file is a workbook, or UTF-16. Save the scores as CSV in UTF-8.")
     return not start or start.startswith("{") or (_header(head) is None and "\n{" in start)
 
@@ -148,7 +148,8 @@ def _csv_records(head: list[str], rest: Iterable[str]) -> Iterator[_Record]:
                 _invalid(f"The line has more cells than the header. Quote any that holds {delimiter!r}."),
             )
         elif _NOT_UTF8.search("".join(fields.values())):
-            yield number, text, Rejected(Reason.INVALID_UTF8, "The line is not UTF-8. Save the file as CSV in UTF-8.")
+            detail = "The line is not UTF-8, or holds a NUL. Save the file as CSV in UTF-8."
+            yield number, text, Rejected(Reason.INVALID_UTF8, detail)
         else:
             yield number, text, fields
 
