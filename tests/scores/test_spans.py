@@ -8,7 +8,7 @@ import pytest
 
 from spanloom import Options, Score, convert_trace
 from spanloom.rows.nights import Elsewhere
-from tests.outputs.dumps import ANSWER, ASK, conversation, says, span
+from tests.outputs.dumps import ANSWER, ASK, Output, conversation, says, span
 
 WORK = [span("t", "root", "invoke_agent"), *conversation("t", ASK, ANSWER, parent="root")]
 ULID = "01KZNXJW24JYE35WG29E9N9H8F"  # Made on 2026-08-10.
@@ -133,6 +133,14 @@ def test_a_late_judge_has_the_day_of_its_trace_if_that_is_in_the_input():
     assert convert_trace(records, Options(date="2026-08-14")).elsewhere == Elsewhere(True, date(2026, 3, 12))
     assert convert_trace(records, Options(date="2026-08-13")).elsewhere == Elsewhere()
     assert scores_of(records, options=Options(date="2026-03-12")) == {"x": 1}
+
+
+def test_the_job_counts_late_judges_and_takes_scores_from_files_of_logs(tmp_path):
+    late = [judge("j", "x", trace_id=name, value=1) | LATER for name in (ULID, "other")]
+    output = Output(tmp_path, [*WORK, logged("s1", "thumb", "up"), *with_model_call(late[0]), late[1]])
+    assert [(row["trace_id"], row["scores"]) for row in output.rows("chat")] == [("t", {"thumb": "up"})]
+    assert output.manifest["late"] == {"2026-08-10": 1, "unknown": 1}
+    assert [output.manifest["counts"][name] for name in ("traces", "traces_filtered", "traces_late")] == [3, 2, 2]
 
 
 def test_scored_work_whose_root_is_lost_is_not_late():

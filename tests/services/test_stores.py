@@ -1,6 +1,7 @@
 import gzip
 import json
 from collections import Counter
+from pathlib import Path
 
 import apache_beam as beam
 import pytest
@@ -15,6 +16,7 @@ from spanloom_beam.read.records import key_records
 from spanloom_beam.shuffle import ClusterShuffle
 from spanloom_beam.storage import Storage, cloud, lock
 from tests.job import dumps
+from tests.scores.test_files import SCORED, scored_night, scores_in
 from tests.services.conftest import FORMATS, KEY, SECRET
 from tests.services.servers import assert_same_run, download, upload
 
@@ -45,6 +47,14 @@ def test_s3_to_s3_gives_the_local_rows_and_shows_no_key(s3, corpus, tmp_path):
     shown = done.stdout + done.stderr + (tmp_path / "manifest.json").read_text()
     assert KEY not in shown
     assert SECRET not in shown
+
+
+def test_scores_in_a_store_reach_local_spans(bucket, tmp_path):
+    dump, files = scored_night(tmp_path)
+    for path in map(Path, files):
+        bucket.store.write(f"{bucket.url}/scores/{path.name}", gzip.compress(path.read_bytes()))
+    dumps.convert(dump, tmp_path / "out", scores=[f"{bucket.url}/scores"], beam_options=bucket.options)
+    assert scores_in(tmp_path / "out") == SCORED
 
 
 def test_objects_as_they_come(bucket, tmp_path):
