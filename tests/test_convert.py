@@ -62,3 +62,10 @@ def test_a_large_trace_holds_each_repeated_message_once_and_converts_the_same(mo
     assert len({id(each["gen_ai.input.messages"][0]) for each in values}) == 1
     assert [type(each["n"]) for each in values[0]["look.alike"]] == [int, bool, float]
     assert converted.lines() == expected
+
+
+def test_a_trace_whose_rows_in_every_format_would_be_too_large_is_rejected():
+    spans, limits = trace("x" * 1000, turns=1), {"trace_mb": 0.005}
+    assert convert_trace(spans, Options(to=["chat", "atif"], limits=limits)).rejection is None
+    rejection = convert_trace(spans, Options(to=["chat", "atif", "responses"], limits=limits)).rejection
+    assert "in 3 formats is over limits.trace_mb" in rejection.detail

@@ -27,6 +27,7 @@ from spanloom.rows.records import parse_source, shared_trace_id
 from spanloom.rows.scores import set_scores
 from spanloom.rows.selection import Verdict, attribute_of, verdict_on, wants_id
 from spanloom.rows.sides import is_side_call
+from spanloom.rows.sizes import check_rows_size
 from spanloom.signals import tags_of
 from spanloom.signals.thresholds import BUNDLED
 from spanloom.spans.framing.legible import Legible
@@ -128,6 +129,7 @@ def convert_trace(
         if not conversations:
             return result
         set_scores(conversations, trace, scores)
+        check_rows_size(conversations, size, len(options.to), options.limits)
         if options.tags:  # Before redaction, which can make different calls look like one repeated call.
             for each in conversations:
                 each.row.tags = tags_of(each.trajectory, options.thresholds or BUNDLED)

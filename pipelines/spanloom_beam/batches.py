@@ -187,18 +187,14 @@ class BatchBuilder:
         def joined(folder: str, lines: list[bytes]) -> bytes:
             return compress(b"\n".join([*lines, b""]), self.config.compress if stored_as(folder) == "jsonl" else None)
 
-        chunks = [
-            Chunk(
-                folder,
-                joined(folder, lines[part]),
-                part.stop - part.start,
-                joined(folder, indexes[folder][part]) if folder in indexes else None,
-            )
-            for folder, lines in self.lines.items()
-            for part in _slices(lines, most)
-        ]
+        chunks: list[Chunk] = []
+        for folder in list(self.lines):
+            lines = self.lines.pop(folder)  # One folder at a time, so that a huge trace's output is not held twice.
+            for part in _slices(lines, most):
+                index_data = joined(folder, indexes[folder][part]) if folder in indexes else None
+                chunks.append(Chunk(folder, joined(folder, lines[part]), part.stop - part.start, index_data))
         batch = Batch(chunks, self.counts)
-        self.counts, self.lines = Counts(), {}
+        self.counts = Counts()
         return batch
 
 

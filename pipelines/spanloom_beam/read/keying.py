@@ -187,8 +187,8 @@ class Keyer:
 
     def _add_without_id(self, frame: Frame, data: bytes, *, lone: bool) -> None:
         self._without_id_size += len(data)
-        if self._without_id_size > self._limits.trace_mb * 1e6:
-            fault = Rejected(Reason.TRACE_TOO_LARGE, "Spans with no trace id exceed limits.trace_mb.")
+        if not self._limits.allows_trace(self._without_id_size, len(self._without_id)):
+            fault = Rejected(Reason.TRACE_TOO_LARGE, "Spans with no trace id exceed limits.trace_mb or trace_spans.")
             self._reject(fault, frame, size=len(data))
         elif lone:
             self._reject(Rejected(Reason.NO_TRACE_ID, "The span has no trace id, and no wrapper gives it one."), frame)
