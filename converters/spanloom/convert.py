@@ -1,17 +1,15 @@
 """From one trace's records to its rows in every format. The job does this for each trace."""
 
 import json
-import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from typing import TYPE_CHECKING
 
-import msgspec
 from pydantic_core import PydanticSerializationError
 
 from spanloom import jsonio
 from spanloom.edges.otel_to_atif import otel_to_atif
-from spanloom.errors import Reason, Rejected
+from spanloom.errors import Reason, Rejected, where_raised
 from spanloom.formats import slots
 from spanloom.formats.otel import OtelTrace
 from spanloom.jsonio import Json
@@ -38,6 +36,9 @@ from spanloom.spans.records import ParsedRecords
 from spanloom.spans.scores import Score
 from spanloom.spans.values import as_time
 
+if TYPE_CHECKING:  # Only a run that joins, splits or removes duplicates imports the package.
+    from spanloom.joining.posts import Post
+
 Record = bytes | str | Json
 
 
@@ -55,16 +56,17 @@ class ConvertedTrace:
     """What the filters said, if the trace came as far as them."""
     elsewhere: Elsewhere | None = None
     """Set if it was filtered because it belongs to another night."""
+    splits: dict[str, str] = field(default_factory=dict)
+    """By format, where the options ask for splits."""
+    posts: "list[Post]" = field(default_factory=list)
+    """With `among_others`: what the stages of `spanloom.joining` need to write the rest of its rows."""
 
     def lines(self) -> dict[str, list[bytes]]:
         """The lines that the job writes, without newlines, by folder. A folder with none is left out."""
         lines: dict[str, list[bytes]] = {}
         for name, written in self.written.items():
-            if written.lines:
-                lines[name] = written.lines
-            lines |= written.other_lines
-            for exclusion in written.exclusions:
-                lines.setdefault(EXCLUDED, []).append(msgspec.json.encode(exclusion))
+            for folder, own in written.by_folder(name, self.splits.get(name, "")).items():
+                lines.setdefault(folder, []).extend(own)
         return lines
 
     def rows(self, folder: str = "chat") -> list[Json]:
@@ -83,7 +85,8 @@ class ConvertedTrace:
             *(FORMATS[each].index_folder for each in self.written),
         ):
             raise ValueError(f"there are no {folder} rows: the options ask for {', '.join(self.written)}")
-        return list(map(jsonio.decode, self.lines().get(folder, ())))
+        wanted = (folder, *(f"{folder}/{split}" for split in self.splits.values()))
+        return [jsonio.decode(line) for each, lines in self.lines().items() if each in wanted for line in lines]
 
 
 def convert_trace(
@@ -93,6 +96,8 @@ def convert_trace(
     trace_id: str | None = None,
     lost_span_ids: Iterable[str] = (),
     scores: Iterable[Score] = (),
+    among_others: bool = False,
+    is_wanted: bool = True,
 ) -> ConvertedTrace:
     """Convert one trace as the job does, with its window, filters, tags, redaction and training gate.
 
@@ -104,6 +109,9 @@ def convert_trace(
         trace_id: The default is the id that the records name.
         lost_span_ids: Spans of this trace that the caller could not read. The main row counts them as a loss.
         scores: More scores for the trace, beside those that its records hold.
+        among_others: Leave the rows that depend on other traces to the stages of `spanloom.joining`, in `posts`.
+            Otherwise the trace gets the rows that it would have as a run's only trace.
+        is_wanted: False makes it a trace that fails a filter.
     """
     options, result = options or Options(), ConvertedTrace()
     try:
@@ -114,7 +122,8 @@ def convert_trace(
         if not parsed.values:
             raise parsed.faults[0][1] if parsed.faults else Rejected(Reason.NOT_A_SPAN, "There are no records.")
         trace_id = trace_id or shared_trace_id(parsed.values, options.source)
-        if not wants_id(trace_id, options.filter):
+        is_wanted, is_context = is_wanted and wants_id(trace_id, options.filter), among_others and options.links_traces
+        if not (is_wanted or is_context):
             return result
         trace = None
         if options.source == "spans":
@@ -122,20 +131,23 @@ def convert_trace(
             trace = read_trace(parsed.values, trace_id=trace_id)
             parsed.duplicates += max(sum(LOGS not in value for value in parsed.values) - len(trace.spans), 0)
             result.elsewhere = spans_elsewhere(trace, options)
-            conversations = [] if result.elsewhere else _from_spans(trace, trace_id, lost, options)
+            is_wanted = is_wanted and not result.elsewhere
+            conversations = _from_spans(trace, trace_id, lost, options) if is_wanted or is_context else []
         else:
             conversations = _from_documents(parsed.values, trace_id, options)
-            result.elsewhere = None if conversations else Elsewhere()
-        if not conversations:
+            if not in_window(as_time(conversations[0].row.started_at, Losses()), options):
+                result.elsewhere, is_wanted = Elsewhere(), False
+        if not (is_wanted or is_context):
             return result
         set_scores(conversations, trace, scores)
         check_rows_size(conversations, size, len(options.to), options.limits)
         if options.tags:  # Before redaction, which can make different calls look like one repeated call.
             for each in conversations:
                 each.row.tags = tags_of(each.trajectory, options.thresholds or BUNDLED)
-        result.verdict = verdict_on(conversations, options, trace)
-        if kept := result.verdict.kept:
-            result.written, result.conversations = write_formats(conversations, kept, options), conversations
+        result.verdict = verdict_on(conversations, options, trace) if is_wanted else None
+        kept = result.verdict.kept if result.verdict else []
+        if kept or is_context:
+            _write(result, conversations, kept, options, among_others=among_others)
     except Rejected as fault:
         result.rejection = explain_emptiness(fault, result.records.values)
     except (RecursionError, PydanticSerializationError):  # JSON inside a string escapes the check on its record.
@@ -143,20 +155,42 @@ def convert_trace(
     except (OSError, MemoryError):
         raise
     except Exception as error:  # noqa: BLE001 - One trace's bug must not cost the night. It fails a gate instead.
-        result.rejection = Rejected(Reason.INTERNAL_ERROR, _where(error))
+        result.rejection = Rejected(Reason.INTERNAL_ERROR, where_raised(error))
         result.rejection.__cause__ = error
+    if not is_wanted:  # It was converted only as context, and its faults are not this run's.
+        result.rejection = None
     return result
 
 
-def write_formats(conversations: list[Conversation], kept: list[Conversation], options: Options) -> dict[str, Written]:
-    """The last step of `convert_trace`: redact the conversations in place, and write them in each format."""
+def _write(
+    result: ConvertedTrace,
+    conversations: list[Conversation],
+    kept: list[Conversation],
+    options: Options,
+    *,
+    among_others: bool,
+) -> None:
+    """Redact the conversations in place, and write them in each format."""
+    assembled, packer = options.assembled, None
+    if assembled or options.links_traces:
+        from spanloom.joining.packing import Packer
+
+        packer = Packer(conversations, options)
     if options.redact:
         from spanloom.redaction import redact_conversation  # Only a run that redacts pays for importing RE2.
 
         for each in conversations:
             redact_conversation(each, options.redactor())
     trace = Trace(conversations, kept, options)
-    return {name: output(name).write(trace) for name in options.to}
+    written = {name: Written() if name in assembled or not kept else output(name).write(trace) for name in options.to}
+    if packer and among_others:
+        result.posts = list(packer.posts(kept, written))
+    elif packer:
+        from spanloom.joining.stages import finish_alone
+
+        result.splits = finish_alone(list(packer.posts(kept, written)), written, options)
+    if kept:
+        result.written, result.conversations = written, conversations
 
 
 def _as_bytes(record: Record) -> bytes:
@@ -168,21 +202,12 @@ def _as_bytes(record: Record) -> bytes:
     )
 
 
-def _where(error: Exception) -> str:
-    """A traceback without the exception's message, which may quote content."""
-    frames = traceback.extract_tb(error.__traceback__)
-    calls = " > ".join(f"{PurePath(frame.filename).name}:{frame.lineno} {frame.name}" for frame in frames)
-    return f"{type(error).__name__} at {calls}"
-
-
 def _from_documents(documents: list[Json], trace_id: str, options: Options) -> list[Conversation]:
-    """The trace's conversations, or none if it is outside the window."""
     if len(documents) > 1:
         documents = list({jsonio.canonical(document): document for document in documents}.values())
     trajectory = trajectory_of(documents, options.source)
     trajectory.extra = (trajectory.extra or {}) | {slots.TRACE_ID: trace_id}
-    conversations = conversations_of(trajectory, trace_id)
-    return conversations if in_window(as_time(conversations[0].row.started_at, Losses()), options) else []
+    return conversations_of(trajectory, trace_id)
 
 
 def _from_spans(trace: OtelTrace, trace_id: str, lost: set[str], options: Options) -> list[Conversation]:

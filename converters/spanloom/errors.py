@@ -1,6 +1,8 @@
 """Why a file, record or trace was not converted."""
 
+import traceback
 from enum import StrEnum
+from pathlib import PurePath
 
 
 class Reason(StrEnum):
@@ -44,3 +46,10 @@ class Rejected(ValueError):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"
+
+
+def where_raised(error: Exception) -> str:
+    """A traceback without the exception's message, which may quote content."""
+    frames = traceback.extract_tb(error.__traceback__)
+    calls = " > ".join(f"{PurePath(frame.filename).name}:{frame.lineno} {frame.name}" for frame in frames)
+    return f"{type(error).__name__} at {calls}"

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from spanloom.outputs import FORMATS
+from spanloom.outputs import FORMATS, SPLIT_NAME
+from spanloom.outputs.tokens import load_tokenizer
 from spanloom.rows.options import RowOptions
 
 if TYPE_CHECKING:  # Only a run that redacts imports the package, and with it RE2.
@@ -60,6 +61,41 @@ class Options(RowOptions):
         if self.redact:
             self.redactor()
         return self
+
+    @model_validator(mode="after")
+    def _check_training(self) -> Self:
+        for name in self.split:
+            if not SPLIT_NAME.fullmatch(name) or name == "all":  # `datasets` keeps that name for itself.
+                raise ValueError(f"{name!r} cannot name a split: use small letters, digits and _")
+        if self.tokenizer:
+            if not any(FORMATS[name].is_training_set for name in self.to):
+                raise ValueError("a tokenizer counts the rows of openai-sft and trl, and neither is written")
+            load_tokenizer(self.tokenizer)
+        return self
+
+    def joins(self, name: str) -> bool:
+        """Whether the format's rows join the traces of a conversation."""
+        return FORMATS[name].can_join and (self.sessions == "join" if self.sessions else FORMATS[name].is_training_set)
+
+    def dedups(self, name: str) -> bool:
+        return FORMATS[name].can_join and (self.dedup == "exact" if self.dedup else FORMATS[name].is_training_set)
+
+    def is_split(self, name: str) -> bool:
+        return bool(self.split) and FORMATS[name].stored_as == "jsonl"
+
+    @property
+    def links_traces(self) -> bool:
+        """Whether the run must know which traces are one conversation."""
+        return any(self.joins(name) or self.is_split(name) for name in self.to)
+
+    @property
+    def assembled(self) -> list[str]:
+        """The formats whose rows are made by `spanloom.joining`, and not straight from one trace."""
+        return [
+            name
+            for name in self.to
+            if self.joins(name) or self.dedups(name) or (self.filter.where and FORMATS[name].is_training_set)
+        ]
 
     def redactor(self) -> "Redactor":
         return _redactor(tuple(self.redact_patterns), tuple(self.redact_built_in), self.stand_ins, self.redact_key)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import string
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
@@ -14,8 +14,8 @@ from spanloom.convert import ConvertedTrace
 from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
-from spanloom.outputs import MEDIA, REJECTED, index_of, stored_as
-from spanloom.outputs.base import file_name
+from spanloom.outputs import FORMATS, REJECTED, index_of, stored_as
+from spanloom.outputs.base import Written, file_name
 from spanloom.rows.models import FILE_REASONS, Rejection
 from spanloom_beam.config import Config
 from spanloom_beam.shuffle import Payload
@@ -95,19 +95,29 @@ class BatchBuilder:
     def add_trace(self, trace: ConvertedTrace) -> None:
         counts, main = self.counts, trace.conversations[0].row
         counts.count("traces_converted")
-        for folder, lines in trace.lines().items():
-            # The writer is sent a file's name, a space, and its content. Media comes that way already.
-            if stored_as(folder) == "files" and folder != MEDIA:
-                lines = [b"%s %s" % (file_name(main.trace_id, line).encode(), line) for line in lines]
-            self.lines.setdefault(folder, []).extend(lines)
         for name, written in trace.written.items():
-            for losses in written.losses:
-                self._count_row(name, losses)
-            for exclusion in written.exclusions:
-                counts["excluded", name, exclusion.reason.value] += 1
+            # The writer is sent a file's name, a space, and its content. Media comes that way already.
+            if stored_as(name) == "files":
+                named = [b"%s %s" % (file_name(main.trace_id, line).encode(), line) for line in written.lines]
+                written = replace(written, lines=named)
+            self.add_written(name, written, trace.splits.get(name, ""))
+            if FORMATS[name].is_training_set and trace.verdict:
+                counts["training", name, "conversations"] += len(trace.verdict.kept)
         for tag, verdict in (main.tags or {}).items():
             for each, word in _VERDICTS.items():
                 counts["tags", tag, word] += verdict is each
+
+    def add_written(self, name: str, written: Written, split: str) -> None:
+        for folder, lines in written.by_folder(name, split).items():
+            self.lines.setdefault(folder, []).extend(lines)
+            if split and folder == f"{name}/{split}":
+                self.counts["splits", name, split] += len(lines)
+        for losses in written.losses:
+            self._count_row(name, losses)
+        for exclusion in written.exclusions:
+            self.counts["excluded", name, exclusion.reason.value] += 1
+        for total, amount in written.totals.items():
+            self.counts["training", name, total] += amount
 
     def count_selection(self, trace: ConvertedTrace) -> None:
         """Count why a trace was left out, and which of the names that the options ask for it has."""
@@ -166,6 +176,10 @@ class BatchBuilder:
         sources = sorted({place.source for place in places})
         first = min(places, key=lambda place: (place.source, place.offset or 0))
         self._reject(Rejection("convert", fault.reason, fault.detail, trace_id, *first, sources[:100], record=None))
+
+    def reject_rows(self, fault: Rejected, trace_id: str) -> None:
+        """For a fault in joining. The traces are already counted, and their files are no longer known."""
+        self._reject(Rejection("convert", fault.reason, fault.detail, trace_id, "", None, None, None, None, None))
 
     def _reject(self, rejection: Rejection) -> None:
         self.counts["rejected", rejection.reason.value] += 1

@@ -110,6 +110,8 @@ def load_config(path: str | None, flags: Json) -> Config:
             stored = {key: value for key, value in stored.items() if key not in ("since", "until")}
         if "refresh" in flags:
             stored.pop("overwrite", None)
+        if "split" in flags:  # The flags name all the splits.
+            stored.pop("split", None)
         if isinstance(stored.get("beam_options"), list):  # Beam takes the last of a repeated option.
             flags = flags | {"beam_options": stored["beam_options"] + flags.get("beam_options", [])}
         if isinstance(stored.get("redact_patterns"), list):  # A flag must not switch the file's patterns off.

@@ -1,6 +1,8 @@
 """The second stage: read each trace's records, give them to `spanloom.convert_trace`, and count the outcome."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from spanloom.convert import ConvertedTrace, convert_trace
 from spanloom.errors import Rejected
@@ -12,20 +14,55 @@ from spanloom_beam.batches import Batch, BatchBuilder
 from spanloom_beam.config import Config
 from spanloom_beam.shuffle.traces import FileChanged, OpenFiles, RawTrace, Record
 
+if TYPE_CHECKING:
+    from spanloom.joining.posts import Post
+
 _Visit = Callable[[ConvertedTrace], object]
+_Send = Callable[["list[Post]"], object]
 
 
-def convert(traces: list[RawTrace], config: Config, *, each: _Visit | None = None) -> Iterator[Batch]:
-    """`each` is called with every trace that was converted, and so was neither filtered out nor rejected."""
+def convert(
+    traces: list[RawTrace], config: Config, *, each: _Visit | None = None, send: _Send | None = None
+) -> Iterator[Batch]:
+    """The traces' lines and counts.
+
+    Args:
+        each: Called with every trace that was converted, and so was neither filtered out nor rejected.
+        send: Called with each trace's posts. Without it, a trace gets the rows that it would have by itself.
+    """
     builder = BatchBuilder(config)
     with OpenFiles() as files:
         files.read_ahead(traces)
         for trace in traces:
-            _convert(trace, files, builder, each)
+            if not trace.is_refused:
+                _convert(trace, files, builder, each, send)
+            if send and config.links_traces and (trace.is_refused or not wants_id(trace.trace_id, config.filter)):
+                _send_as_context(trace, files, config, send)
     yield builder.close()
 
 
-def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Visit | None) -> None:
+def _send_as_context(trace: RawTrace, files: OpenFiles, config: Config, send: _Send) -> None:
+    """A trace that is not wanted may still be the start of a conversation that is."""
+    with suppress(Rejected):
+        if config.source == "spans":
+            check_trace_id(trace.trace_id)
+        config.limits.check_trace_size(trace.size, trace.count)
+        data = [record.data for record in trace.records(files)]
+        files.check(trace)
+        lost = (span_id for fragment in trace.fragments for span_id in fragment.lost)
+        context = convert_trace(
+            data,
+            config,
+            trace_id=trace.trace_id,
+            lost_span_ids=lost,
+            scores=trace.scores,
+            among_others=True,
+            is_wanted=False,
+        )
+        send(context.posts)
+
+
+def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Visit | None, send: _Send | None) -> None:
     """A trace is counted as exactly one of converted, filtered and rejected."""
     counts = builder.counts
     if not trace.fragments:
@@ -35,7 +72,7 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
     is_wanted = wants_id(trace.trace_id, config.filter)
     try:
         if is_wanted:
-            converted = _read_and_convert(trace, files, builder, config)
+            converted = _read_and_convert(trace, files, builder, config, among_others=bool(send))
         elif config.gates.max_rejected_traces < 1:  # Filters never change a gate's share, so it is tried too.
             trial = config.model_copy(update={"filter": Filter(), "to": [], "tags": False, "redact": False})
             converted = _read_and_convert(trace, files, builder, trial)
@@ -46,6 +83,8 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
     if converted is None:
         return
     builder.judge_trace(converted)
+    if send:
+        send(converted.posts)
     if not is_wanted:
         converted = ConvertedTrace()
     counts.count("traces")
@@ -61,7 +100,7 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
 
 
 def _read_and_convert(
-    trace: RawTrace, files: OpenFiles, builder: BatchBuilder, config: Config
+    trace: RawTrace, files: OpenFiles, builder: BatchBuilder, config: Config, *, among_others: bool = False
 ) -> ConvertedTrace | None:
     """None if no record could be parsed: each is then rejected by itself, and there is no trace to count."""
     if config.source == "spans":
@@ -70,7 +109,7 @@ def _read_and_convert(
     records = _read(trace, files, builder)
     lost = (span_id for fragment in trace.fragments for span_id in fragment.lost)
     data = [record.data for record in records]
-    converted = convert_trace(data, config, trace_id=trace.trace_id, lost_span_ids=lost, scores=trace.scores)
+    converted = convert_trace(data, config, trace_id=trace.trace_id, lost_span_ids=lost, scores=trace.scores, among_others=among_others)
     parsed = converted.records
     builder.counts.count("spans_duplicate", parsed.duplicates)
     for position, fault in parsed.faults:

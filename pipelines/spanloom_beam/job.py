@@ -97,6 +97,7 @@ def run_anew(
     with local_resources(config, files, pool) as local, run:
         size, workers = sum(part.size for part in files), worker_count(config, files)
         logger.info("started", files=len(files), bytes=size, runner=config.runner, workers=workers)
+        local.scratch = run.scratch
         if graph is build:
             start_reading(local, files, config, run.scratch)
         del files

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import msgspec
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.transforms.window import GlobalWindows
 
@@ -149,14 +150,26 @@ class ConvertTraces(beam.PTransform):
     Args:
         keep: Your own filter. A trace that it refuses counts as filtered, and one for which it raises `Rejected` as
             rejected. It is not shown a trace over `limits.trace_mb` or `limits.trace_spans`.
+        scratch: As for `ReadSpans`. Joining, splitting and removing duplicates use it. `run_job` supplies it.
     """
 
-    def __init__(self, config: Config, *, keep: Callable[[RawTrace], object] | None = None) -> None:
+    def __init__(
+        self, config: Config, *, keep: Callable[[RawTrace], object] | None = None, scratch: str | None = None
+    ) -> None:
         super().__init__()
-        self._config, self._keep = config.for_workers(), keep
+        self._config, self._keep, self._scratch = config.for_workers(), keep, scratch
 
     def expand(self, traces: beam.PCollection[RawTrace]) -> beam.PCollection[Batch]:
-        return traces | "Convert" >> beam.ParDo(_Convert(self._config, self._keep, local_handle(traces.pipeline)))
+        config, handle = self._config, local_handle(traces.pipeline)
+        if not (config.links_traces or any(map(config.dedups, config.to))):
+            return traces | "Convert" >> beam.ParDo(_Convert(convert, config, self._keep, handle))
+        # A run that needs no other shuffle does not pay for importing these.
+        from spanloom_beam.joining.tasks import convert_and_send
+        from spanloom_beam.joining.transforms import JoinTraces
+
+        shuffle = shuffle_for(self._scratch or handle.get().scratch)
+        step = beam.ParDo(_Convert(partial(convert_and_send, shuffle), config, self._keep, handle))
+        return traces | "Convert" >> step | JoinTraces(config, shuffle)
 
 
 class MapTraces(_Composite):
@@ -349,22 +362,27 @@ class _MapTraces(beam.DoFn):
 class _Convert(_MapTraces):
     """Also applies the user's filter, and reports each batch to Beam's counters."""
 
-    def __init__(self, config: Config, keep: Callable[[RawTrace], object] | None, handle: LocalHandle) -> None:
-        super().__init__(convert, config, handle)
+    def __init__(
+        self, work: _TraceWork, config: Config, keep: Callable[[RawTrace], object] | None, handle: LocalHandle
+    ) -> None:
+        super().__init__(work, config, handle)
         self._keep = keep
 
     def start_bundle(self) -> None:
         super().start_bundle()
         self._refused = BatchBuilder(self._config)
 
-    def process(self, trace: RawTrace) -> Iterator[Batch]:
-        if not (
+    def process(self, trace: RawTrace) -> Iterator[Any]:
+        if (
             self._keep
             and trace.size
             and self._config.limits.allows_trace(trace.size, trace.count)
             and self._refuses(self._keep, trace)
         ):
-            yield from map(self._reported, super().process(trace))
+            if not self._config.links_traces:
+                return
+            trace = msgspec.structs.replace(trace, is_refused=True)
+        yield from map(self._reported, super().process(trace))
 
     def _refuses(self, keep: Callable[[RawTrace], object], trace: RawTrace) -> bool:
         try:
@@ -377,11 +395,12 @@ class _Convert(_MapTraces):
         self._refused.counts.count("traces")
         return True
 
-    def _reported(self, batch: Batch) -> Batch:
-        metrics.report(batch.counts, losses_of=self._config.to[0])
-        return batch
+    def _reported(self, output: Any) -> Any:
+        if isinstance(output, Batch):
+            metrics.report(output.counts, losses_of=self._config.to[0])
+        return output
 
-    def _remaining(self) -> Iterator[Batch]:
+    def _remaining(self) -> Iterator[Any]:
         yield from map(self._reported, super()._remaining())
         if self._refused.counts:
             yield self._reported(self._refused.close())

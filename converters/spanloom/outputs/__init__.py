@@ -26,18 +26,24 @@ class Format(NamedTuple):
     """JSONL shards, Parquet tables, or each line in a file of its own."""
     is_training_set: bool = False
     """Whether it holds only the conversations that pass the training gate."""
+    can_join: bool = False
+    """Whether a row may hold a conversation of several traces, and duplicates may be left out."""
+    has_weights: bool = False
+    """Whether a training set can hold a turn as context without teaching it."""
     index_folder: str | None = None
     """If its rows have no place for ids: a folder whose files match its own, name for name and line for line."""
 
 
 FORMATS = {
-    "chat": Format("chat"),
-    "responses": Format("responses"),
+    "chat": Format("chat", can_join=True),
+    "responses": Format("responses", can_join=True),
     "atif": Format("atif"),
     "atif-files": Format("atif_files", stored_as="files"),
     "otel": Format("otel"),
-    "openai-sft": Format("openai_sft", is_training_set=True, index_folder="openai-sft-index"),
-    "trl": Format("trl", is_training_set=True),
+    "openai-sft": Format(
+        "openai_sft", is_training_set=True, can_join=True, has_weights=True, index_folder="openai-sft-index"
+    ),
+    "trl": Format("trl", is_training_set=True, can_join=True),
     "eval": Format("eval"),
     "parquet": Format("parquet", stored_as="parquet"),
 }

@@ -11,11 +11,15 @@ import msgspec
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
+from spanloom.outputs import EXCLUDED
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.models import Exclusion, Row
 from spanloom.rows.options import RowOptions
 
 Column = Literal["string", "integer", "number", "boolean", "time"]
+
+TURNS_TAUGHT, TURNS_AS_CONTEXT, TOKENS = "turns_taught", "turns_as_context", "tokens"
+"""What a training set adds up in the manifest. A turn is one assistant message."""
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
 _decode_row = msgspec.json.Decoder(Row).decode
@@ -41,6 +45,35 @@ class Written:
     other_lines: dict[str, list[bytes]] = field(default_factory=dict)
     """By folder, such as the format's index, or by table, such as `parquet/steps`."""
     exclusions: list[Exclusion] = field(default_factory=list)
+    totals: dict[str, int] = field(default_factory=dict)
+    """For a training set: `TURNS_TAUGHT` and the like."""
+
+    @property
+    def size(self) -> int:
+        return sum(len(line) for lines in (self.lines, *self.other_lines.values()) for line in lines)
+
+    def by_folder(self, name: str, split: str = "") -> dict[str, list[bytes]]:
+        """The lines of the format `name`, and its exclusions. A folder with none is left out."""
+        held = ((name, self.lines), *self.other_lines.items())
+        folders = {f"{folder}/{split}" if split else folder: lines for folder, lines in held if lines}
+        return folders | ({EXCLUDED: list(map(msgspec.json.encode, self.exclusions))} if self.exclusions else {})
+
+    def take_lines(self, name: str) -> dict[str, list[bytes]]:
+        """Remove and return the lines of the format `name`, by folder."""
+        taken, self.lines, self.other_lines = {name: self.lines} | self.other_lines, [], {}
+        return taken
+
+    def extend(self, other: "Written") -> None:
+        self.lines += other.lines
+        self.losses += other.losses
+        self.exclusions += other.exclusions
+        for folder, lines in other.other_lines.items():
+            self.other_lines.setdefault(folder, []).extend(lines)
+        self.add_totals(other.totals)
+
+    def add_totals(self, totals: dict[str, int]) -> None:
+        for name, amount in totals.items():
+            self.totals[name] = self.totals.get(name, 0) + amount
 
     def add(self, line: bytes, losses: Losses) -> None:
         self.lines.append(line)

@@ -38,7 +38,8 @@ def _row(_: Conversation, chat: Json, losses: Losses) -> tuple[Json, Losses]:
 
 
 def _schemas() -> dict[str, Json]:
-    messages = messages_schema(media=IMAGE_URL, arguments=TEXT, assistant={}, optional={"content": TEXT}, tool={})
+    optional = {"content": TEXT, "weight": {"const": 0}}
+    messages = messages_schema(media=IMAGE_URL, arguments=TEXT, assistant={}, optional=optional, tool={})
     return {"openai-sft": record({"messages": messages}, tools=TOOLS), INDEXES["openai-sft"]: INDEX_SCHEMA}
 
 

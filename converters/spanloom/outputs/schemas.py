@@ -9,9 +9,9 @@ from spanloom.rows.models import Exclusion, Rejection
 def row_schemas() -> dict[str, Json]:
     """By the name of the folder that holds the rows; a Parquet table's is `parquet-<table>`."""
     schemas = {name: schema for each in FORMATS for name, schema in output(each).schemas().items()}
-    training_sets = (name for name, each in FORMATS.items() if each.is_training_set)
+    joinable = (name for name, each in FORMATS.items() if each.can_join)
     schemas |= {
-        EXCLUDED: model_schema(Exclusion, format=one_of([*training_sets, "eval"])),
+        EXCLUDED: model_schema(Exclusion, format=one_of([*joinable, "eval"])),
         REJECTED: model_schema(Rejection),
     }
     draft = "https://json-schema.org/draft/2020-12/schema"

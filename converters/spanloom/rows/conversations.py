@@ -34,6 +34,8 @@ class Conversation:
     trajectory: AtifTrajectory
     chat: tuple[Json, Losses] | None = None
     """The chat row and its losses, once made. Several formats start from it."""
+    taught: list[bool] | None = None
+    """For each of its `reply_positions`: whether a training set teaches it. None teaches all."""
     origin: Origin | None = None
     """On the main conversation, when it comes from spans and is to be written as spans."""
 
@@ -53,6 +55,17 @@ def conversations_of(trajectory: AtifTrajectory, trace_id: str) -> list[Conversa
         for child in parent.trajectory.subagent_trajectories or ():
             found.append(_conversation(child, trace_id, make_id(parent.row.id, child.trajectory_id), parent.row.id))
     return found
+
+
+def reply_positions(steps: list[AtifStep]) -> list[int]:
+    """Where the model said or called something, apart from attempts that were retried."""
+    return [
+        position
+        for position, step in enumerate(steps)
+        if step.source == "agent"
+        and (step.message or step.tool_calls)
+        and not (step.extra and has_failed(step.extra) and was_retried(steps, step))
+    ]
 
 
 def _take_earlier_row(trajectory: AtifTrajectory) -> Json:

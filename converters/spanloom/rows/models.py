@@ -130,10 +130,14 @@ class ExclusionReason(StrEnum):
     IMAGE_FORMAT = "image_format"
     HAS_IMAGE = "has_image"
     NUMBER_TOO_LARGE = "number_too_large"
+    TOO_LONG = "too_long"
+    FOLLOWS_CONTEXT = "follows_context"
+    SUPERSEDED = "superseded"
+    DUPLICATE = "duplicate"
 
 
 class Exclusion(Struct, gc=False):
-    """A line of `excluded/`: a row that a training set left out."""
+    """A line of `excluded/`: a row that a format left out."""
 
     format: str
     reason: ExclusionReason

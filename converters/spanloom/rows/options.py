@@ -130,8 +130,19 @@ class RowOptions(Section):
     """Sets the window to that day. In the job, it also fills `{date}`, `{date-1}` and `{date+1}` in paths."""
     since: Time | None = Field(default=None, validate_default=True)
     until: Time | None = Field(default=None, validate_default=True)
-    attributes: list[str] = []
-    """Span attributes to copy onto rows."""
+    sessions: Literal["join", "keep"] | None = None
+    """Whether a conversation of several traces becomes one row. By default it does in training sets only."""
+    dedup: Literal["exact", "off"] | None = None
+    """Whether rows that repeat another are left out. By default they are in training sets only."""
+    split: dict[str, Fraction] = {}
+    """Each split's share of the conversations. The rest is `train`."""
+    split_by: str | None = None
+    """An attribute, or `session_id`: conversations with one value of it are in one split."""
+    tokenizer: str | None = None
+    """Counts the tokens of training rows: a model's name on the Hugging Face Hub, or a `tokenizer.json`."""
+    max_tokens: int | None = Field(default=None, ge=1)
+    attributes: list[str] = Field(default=[], validate_default=True)
+    """Span attributes to copy onto rows. `split_by` is among them."""
     filter: Filter = Field(default_factory=Filter)
     thresholds: Annotated[Thresholds | None, BeforeValidator(_thresholds)] = None
     """The path of a file from `spanloom calibrate`, or its content as a table."""
@@ -147,6 +158,12 @@ class RowOptions(Section):
             return given
         return datetime.combine(day, time(), UTC) + timedelta(days=info.field_name == "until")
 
+    @field_validator("attributes")
+    @classmethod
+    def _with_split_by(cls, given: list[str], info: ValidationInfo) -> list[str]:
+        name = info.data.get("split_by") if info.data.get("source") == "spans" else None
+        return given if not name or name == "session_id" or name in given else [*given, name]
+
     @field_validator("tags")
     @classmethod
     def _tags_if_needed(cls, given: bool, info: ValidationInfo) -> bool:
@@ -158,6 +175,12 @@ class RowOptions(Section):
     def _check(self) -> Self:
         if self.attributes and self.source != "spans":
             raise ValueError("attributes are copied from spans; rows read from another format keep their own")
+        if sum(self.split.values()) > 1 + 1e-9:
+            raise ValueError("the shares of the splits add up to more than 1")
+        if self.split_by and not self.split:
+            raise ValueError("split_by needs a split, such as --split validation=0.1")
+        if self.max_tokens and not self.tokenizer:
+            raise ValueError("max_tokens needs a tokenizer")
         if self.since and self.until and self.since >= self.until:
             raise ValueError("since must be before until")
         return self

@@ -31,6 +31,8 @@ def wants_id(trace_id: str, wanted: Filter) -> bool:
 def names_asked_for(options: RowOptions) -> list[str]:
     """The names that `where` reads and the attributes to copy, spelled as in an expression."""
     names = [name for text in options.filter.where for name in compile_where(text).names]
+    if options.split_by:
+        names.append(options.split_by if options.split_by == "session_id" else f"attributes.{options.split_by}")
     return list(dict.fromkeys(names + [f"attributes.{name}" for name in options.attributes]))
 
 
@@ -76,7 +78,7 @@ def verdict_on(conversations: list[Conversation], options: RowOptions, trace: Ot
     """
     wanted, main = options.filter, conversations[0]
     found: list[str] = []
-    if wanted.where or options.attributes:
+    if wanted.where or options.attributes or options.split_by:
         values = {name: _value_of(name, main, trace) for name in names_asked_for(options)}
         found = [name for name, value in values.items() if value is not None]
         if not all(compile_where(text).holds(values) for text in wanted.where):

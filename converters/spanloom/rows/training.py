@@ -4,7 +4,7 @@ from spanloom.formats.content import tool_call
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses, Severity
 from spanloom.rows.conversations import Conversation
-from spanloom.rows.models import ExclusionReason
+from spanloom.rows.models import ExclusionReason, Row
 
 
 class Unfit(ValueError):
@@ -36,10 +36,10 @@ def without_last_observation(conversation: Conversation, messages: list[Json], l
     return messages[: last + 1] if has_ended else messages
 
 
-def check_fit(conversation: Conversation, messages: list[Json], losses: Losses) -> None:
-    """Raises `Unfit` unless any training set can take the conversation, given its chat messages and losses."""
-    status = conversation.row.status
-    if conversation.row.side_call:
+def check_row(row: Row, losses: Losses) -> None:
+    """The part of `check_fit` that needs no messages."""
+    status = row.status
+    if row.side_call:
         raise Unfit(
             ExclusionReason.SIDE_CALL, "It is a judge's, a tool's or another call beside the agent's conversation."
         )
@@ -52,6 +52,11 @@ def check_fit(conversation: Conversation, messages: list[Json], losses: Losses) 
         raise Unfit(ExclusionReason.INCOMPLETE, f"The transcript is not whole{lost and ': '}{lost}.")
     if lost:
         raise Unfit(ExclusionReason.CONTENT_LOSS, f"Content was lost: {lost}.")
+
+
+def check_fit(conversation: Conversation, messages: list[Json], losses: Losses) -> None:
+    """Raises `Unfit` unless any training set can take the conversation, given its chat messages and losses."""
+    check_row(conversation.row, losses)
     finishes = bool(messages) and _finishes(messages[-1]) and Loss.RESULT_PAIRED in losses
     _check_pairing(messages[:-1] if finishes else messages)
     if not messages or messages[-1]["role"] != "assistant" or not (finishes or (messages[-1]["content"] or "").strip()):

@@ -23,6 +23,12 @@ def summary(manifest: Json, config: Config) -> str:
         lines.append(("Rejected", f"{_listing(manifest['rejected'])} (see rejected/)"))
     for name, reasons in manifest["excluded"].items():
         lines.append(("Left out", f"of {name}: {_listing(reasons)} (see excluded/)"))
+    for name, totals in manifest.get("training", {}).items():
+        tokens = f", {totals['tokens']:,} tokens" if "tokens" in totals else ""
+        taught, context = totals.get("turns_taught", 0), totals.get("turns_as_context", 0)
+        lines.append(("Teaches", f"{name}: {taught:,} turns, with {context:,} as context{tokens}"))
+    for name, rows in manifest.get("splits", {}).items():
+        lines.append(("Splits", f"of {name}: {_listing(rows)}"))
     if "tags" in manifest:
         fired = {tag: verdicts["fired"] for tag, verdicts in manifest["tags"].items() if verdicts["fired"]}
         lines.append(("Tags fired", _listing(fired) or "none"))

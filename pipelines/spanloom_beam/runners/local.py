@@ -21,6 +21,8 @@ class LocalResources:
 
     pool: WorkerPool | None = None
     bars: ProgressBars | None = None
+    scratch: str | None = None
+    """The run's scratch folder, for a step that is not given one."""
 
 
 class SharedPool:

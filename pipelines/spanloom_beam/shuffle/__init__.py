@@ -115,6 +115,12 @@ def fetch(payload: Payload) -> bytes:
         return os.pread(file.fileno(), payload.length, payload.offset)
 
 
+def packed_size(value: bytes) -> int:
+    """How many bytes of items the value of a packed element stands for."""
+    payload = _decode_payload(value)
+    return len(payload) if isinstance(payload, bytes) else payload.length
+
+
 def unpack(values: Iterable[bytes], kind: type[T]) -> Iterator[T]:
     """The items in the values of packed elements, decoded one value at a time."""
     decode = msgspec.msgpack.Decoder(list[kind]).decode  # type: ignore[valid-type]

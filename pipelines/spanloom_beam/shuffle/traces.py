@@ -89,6 +89,8 @@ class RawTrace(msgspec.Struct):
     fragments: list[Fragment]
     size: int = 0
     """Bytes of JSON."""
+    is_refused: bool = False
+    """Whether the user's own filter left it out, so that it can only be context for other traces."""
     scores: list[Score] = []
     """From `--scores` files. If they name a trace that is not in the input, there are no `fragments`."""
     count: int = 0

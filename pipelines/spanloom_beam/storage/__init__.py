@@ -77,12 +77,13 @@ def local_file(path: str) -> File:
     return File(path, status.st_size, status.st_mtime_ns if stat.S_ISREG(status.st_mode) else None)
 
 
-def create(path: str) -> IO[bytes]:
+def create(path: str, *, folders: int = 1) -> IO[bytes]:
     """Open a new file. Locally its folder is made if need be, but no folder above that."""
     if is_url(path):
         return tempfile.TemporaryFile()  # Nothing reaches the store before `finish`.
-    with suppress(FileExistsError):
-        os.mkdir(os.path.dirname(path))
+    for level in range(folders, 0, -1):
+        with suppress(FileExistsError):
+            os.mkdir(path.rsplit("/", level)[0])
     return open(path, "wb")
 
 

@@ -26,7 +26,7 @@ class Shard(NamedTuple):
 class OpenShard:
     def __init__(self, store: Storage, folder: str, path: str) -> None:
         self.store, self.path, self.location = store, path, storage.join(folder, path)
-        self.stream, self.digest = storage.create(self.location), sha256()
+        self.stream, self.digest = storage.create(self.location, folders=path.count("/")), sha256()
         self.rows = self.size = 0
 
     def write(self, data: bytes, rows: int) -> None:

@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="also redact text that matches REGEX (RE2 syntax); implies --redact; may be repeated",
     )
     add_input_arguments(parser)
+    _add_training_arguments(parser)
     add = parser.add_argument_group("tags").add_argument
     add("--tags", **_SWITCH, help="add behaviour tags, such as stalled, to rows and count them in the manifest")
     add(
@@ -76,6 +77,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TAGS",
         help="drop traces that have one of these comma-separated tags; implies --tags",
     )
+
+
+def _split(text: str) -> tuple[str, float]:
+    name, _, share = text.partition("=")
+    try:
+        return name.strip(), float(share)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=SHARE, such as validation=0.1") from None
+
+
+def _add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("conversations, duplicates, splits and length").add_argument
+    add(
+        "--sessions",
+        metavar="join|keep",
+        help="join the traces of a conversation into one row, or keep a row for each "
+        "(default: join for openai-sft and trl, keep for chat and responses)",
+    )
+    add(
+        "--dedup",
+        metavar="exact|off",
+        help="leave out rows with the same messages and tools as another (default: exact for openai-sft and trl)",
+    )
+    add(
+        "--split",
+        type=_split,
+        action="append",
+        metavar="NAME=SHARE",
+        help="put this share of the conversations in DIR/<format>/NAME, and the rest in train; may be repeated",
+    )
+    add(
+        "--split-by",
+        metavar="ATTRIBUTE",
+        help="keep conversations with one value of this attribute, such as user.id, or of session_id, in one split",
+    )
+    add(
+        "--tokenizer",
+        metavar="NAME|FILE",
+        help="count the tokens of training rows with this Hugging Face model's tokenizer, or this tokenizer.json",
+    )
+    add("--max-tokens", type=int, metavar="N", help="leave out training rows with more tokens; needs --tokenizer")
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
@@ -167,6 +209,8 @@ def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
         )
         flags["trace_ids"] = flags.get("trace_ids", []) + rejected_trace_ids(folder, store)
     flags["filter"] = {name: flags.pop(name) for name in _FILTERS if name in flags}
+    if "split" in flags:
+        flags["split"] = dict(flags["split"])
     if "with_tags" in flags:
         flags["filter"]["tags"] = flags.pop("with_tags")
     if flags.pop("reasoning", None):

@@ -134,6 +134,8 @@ def from_run(trace_id: str, folder: str, *, only: str | None = None, read_inputs
     view.tree = again.tree
     if config.source != "spans":
         view.notes.append(f"No span tree: the run converted {config.source} files, not spans.")
+    elif any(len(row.trace_ids or ()) > 1 for row in view.rows(shown)):
+        view.notes.append("The row joins several traces, and the span tree is that of the last.")
     elif not _agree(view.rows(shown), again.rows(shown)):
         view.notes.append("The inputs no longer convert to these rows, so the span tree may not match them.")
     return view
@@ -149,12 +151,15 @@ def _lines_with(trace_id: str, folder: str, name: str) -> list[bytes]:
     return list(filter(None, runs.read_lines(folder, name, own, prefix=prefix)))
 
 
+_OF_JOINS = dict.fromkeys(("response_ids", "previous_response_id", "trace_ids"))
+
+
 def _agree(written: list[Row], now: list[Row]) -> bool:
     """A run's filters may have left out some rows of a trace, and some fields depend on the run's options."""
     if not written:
         return not now
     bare = [
-        [replace(row, tags=None, attributes=None, scores=None, side_call=None) for row in rows]
+        [replace(row, tags=None, attributes=None, scores=None, side_call=None, **_OF_JOINS) for row in rows]
         for rows in (written, now)
     ]
     return all(row in bare[1] for row in bare[0])

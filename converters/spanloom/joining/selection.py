@@ -1,0 +1,152 @@
+"""Which paths through a tree of turns become a format's rows, and which turns each row teaches."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from spanloom.joining.parts import Part
+from spanloom.joining.paths import conversation_of
+from spanloom.joining.tree import Turn
+from spanloom.joining.turns import is_answer
+from spanloom.options import Options
+from spanloom.outputs import FORMATS, output
+from spanloom.outputs.base import Trace, Written
+from spanloom.rows.conversations import Conversation
+from spanloom.rows.models import Exclusion, ExclusionReason
+from spanloom.rows.training import Unfit, check_row
+
+_Refusal = tuple[ExclusionReason, str]
+_AFTER_GAP = ExclusionReason.INCOMPLETE, "An earlier trace of the conversation is not whole."
+_NO_RESULT = ExclusionReason.UNPAIRED_CALL, "It ends in a tool call that has no result."
+_NO_ANSWER = ExclusionReason.NO_FINAL_ANSWER, "The last message is not an assistant's, or is empty."
+_AFTER_CONTEXT = ExclusionReason.FOLLOWS_CONTEXT, "An earlier turn may not be taught, and this format has no weights."
+_AFTER_FORK = ExclusionReason.FOLLOWS_CONTEXT, "Another branch teaches its first turns, and this format has no weights."
+_SAME_CALL = ExclusionReason.DUPLICATE, "Another trace recorded the same turn."
+
+
+class Chosen(NamedTuple):
+    conversation: Conversation
+    written: Written
+
+
+class Selection:
+    """The longest paths come first. A row ends where a trace that passed the filters ends."""
+
+    def __init__(self, turns: list[Turn], name: str, options: Options, made: dict[Turn, Conversation]) -> None:
+        """`made` is shared among the training sets, which mostly write the same paths."""
+        self._turns, self._name, self._options, self._format = turns, name, options, FORMATS[name]
+        self._made = made if self._format.is_training_set else {}
+        self._holders: dict[Turn, Part] = {}  # For each turn that is written: the part whose row first holds it.
+        self._refusals: dict[Turn, _Refusal] = {}
+        self._roots: dict[Turn, Turn] = {}
+        self._after_context: set[Turn] = set()
+        self._continued = {turn.best.parent for turn in turns}
+        for turn in turns:
+            parent = turn.best.parent
+            self._roots[turn] = self._roots[parent] if parent else turn
+            if parent in self._after_context or self._has_context(turn):
+                self._after_context.add(turn)
+
+    def _has_context(self, turn: Turn) -> bool:
+        """Whether a format without weights must stop before the turn."""
+        best = turn.best
+        if best.is_barred or not _is_teachable(turn):
+            return True
+        if not self._options.filter.where or all(best.own):
+            return False
+        # No filter has judged a reply that comes only from a history. A greeting before the first question needs none.
+        greetings = next((at for at, step in enumerate(best.steps) if step.source == "user"), 0) * (not best.parent)
+        return best.own.count(False) > sum(map(is_answer, best.steps[:greetings]))
+
+    def rows(self) -> Iterator[Chosen]:
+        ends = [turn for turn in self._turns if turn.passes and _last_part(turn)]
+        if self._format.is_training_set:
+            self._refusals = {turn: refusal for turn in ends if (refusal := self._refusal(turn))}
+        candidates = {turn for turn in ends if turn not in self._refusals}
+        # Of two branches of one length, the later is the one that the user went on with.
+        for end in sorted(candidates, key=lambda turn: (turn.depth, turn.best.part.start, turn.number), reverse=True):
+            if end in self._holders or end in self._refusals:
+                continue
+            if self._format.is_training_set and not self._format.has_weights and self._roots[end] in self._holders:
+                self._refusals[end] = _AFTER_FORK
+            elif chosen := self._longest_fit(end.path(), candidates):
+                yield chosen
+
+    def _refusal(self, end: Turn) -> _Refusal | None:
+        """What can be told without writing the row, which would take as long as the conversation is."""
+        if refusal := _unfit(end.best.part):
+            return refusal
+        last = end.best.steps[-1]
+        if not end.is_sound:
+            return _AFTER_GAP
+        if not is_answer(last) and end in self._continued:
+            answered = len(last.observation.results) if last.observation else 0
+            return _NO_RESULT if len(last.tool_calls or ()) > answered else _NO_ANSWER
+        return _AFTER_CONTEXT if not self._format.has_weights and end in self._after_context else None
+
+    def _longest_fit(self, path: list[Turn], candidates: set[Turn]) -> Chosen | None:
+        """A turn that the format refuses is in every longer path too, so the last one before it is found by halving."""
+        ends = [turn for turn in path if turn in candidates and turn not in self._holders]
+        ends = [turn for turn in ends if turn not in self._refusals]
+        end, chosen = ends[-1], self._write(path)
+        if refused := chosen.written.exclusions:
+            fit = bisect_left(ends, True, hi=len(ends) - 1, key=lambda turn: self._is_refused(path[: turn.depth + 1]))
+            self._refusals |= dict.fromkeys(ends[fit:], (refused[0].reason, refused[0].detail))
+            if not fit:
+                return None
+            end = ends[fit - 1]
+            chosen = self._write(path[: end.depth + 1])
+        if last := _last_part(end):
+            self._holders |= {turn: last for turn in path[: end.depth + 1] if turn not in self._holders}
+        return chosen
+
+    def _is_refused(self, path: list[Turn]) -> bool:
+        return bool(self._write(path, remember=False).written.exclusions)
+
+    def _write(self, path: list[Turn], *, remember: bool = True) -> Chosen:
+        end, new = path[-1], [turn for turn in path if turn not in self._holders]
+        is_training, is_first = self._format.is_training_set, len(new) == len(path)
+        conversation = self._made.get(end) if is_first else None
+        if conversation is None:
+            last, is_joined = _last_part(end) or end.best.part, self._options.joins(self._name)
+            conversation = conversation_of(path, last, new, for_training=is_training, is_joined=is_joined)
+            if is_first and remember:
+                self._made[end] = conversation
+        if is_training:
+            teaches = [turn not in self._holders and _is_teachable(turn) for turn in path]
+            conversation.taught = [
+                own and taught for turn, taught in zip(path, teaches, strict=True) for own in turn.best.own
+            ]
+        return Chosen(conversation, output(self._name).write(Trace([conversation], [conversation], self._options)))
+
+    def exclusions(self) -> Iterator[Exclusion]:
+        """Call it after `rows`. Each conversation that passed the filters has either a row or one of these."""
+        for turn in self._turns:
+            holder = self._holders.get(turn)
+            for part in turn.ending:
+                if not part.passes or part is holder:
+                    continue
+                refusal = _unfit(part) if self._format.is_training_set else None
+                if refusal is None and holder and holder not in turn.ending:
+                    refusal = ExclusionReason.SUPERSEDED, f"The row of trace {holder.row.trace_id} holds it."
+                elif refusal is None and not holder and part is _last_part(turn):
+                    refusal = self._refusals.get(turn)
+                yield Exclusion(self._name, *(refusal or _SAME_CALL), part.row.trace_id, part.row.id)
+
+
+def _is_teachable(turn: Turn) -> bool:
+    return turn.is_sound and turn.best.part.is_fit and turn.passes
+
+
+def _last_part(turn: Turn) -> Part | None:
+    """The part that gives its ids to a row that ends with the turn."""
+    passing = [part for part in turn.ending if part.passes]
+    return turn.best.part if turn.best.part in passing else next(iter(passing), None)
+
+
+def _unfit(part: Part) -> _Refusal | None:
+    try:
+        check_row(part.row, part.losses)
+    except Unfit as unfit:
+        return unfit.reason, unfit.detail
+    return None

@@ -1,0 +1,39 @@
+"""Which of a conversation's replies its own trace recorded, and which come from a history."""
+
+from typing import NamedTuple
+
+from spanloom.formats.atif import AtifStep
+from spanloom.rows.conversations import Conversation, reply_positions
+
+
+class Replies(NamedTuple):
+    """Positions among a conversation's steps."""
+
+    history: list[int]
+    recorded: list[int]
+    taught_from: int
+    """Replies of the history from here on are taken for the trace's own, unless another trace recorded them."""
+    is_guess: bool
+    """Whether the input does not say what was recorded, so that only the last reply is sure to be."""
+
+
+def replies_of(conversation: Conversation, *, distrust: bool) -> Replies:
+    """`distrust` is for a run in which a reply must pass a filter, which one from another trace has not."""
+    row, steps = conversation.row, conversation.trajectory.steps
+    replies, count = reply_positions(steps), len(row.response_ids or ())
+    first = max(len(replies) - (count or 1), 0)
+    history, recorded = replies[:first], replies[first:]
+    if count or distrust:
+        # A tool loop that leads up to the first recorded reply is part of the same answer.
+        return Replies(history, recorded, _last_question(steps, recorded[0] if recorded else 0), not count)
+    copied = max((position + 1 for position in history if steps[position].is_copied_context), default=0)
+    return Replies(history, recorded, copied, True)
+
+
+def _last_question(steps: list[AtifStep], before: int) -> int:
+    return next((position for position in range(before - 1, -1, -1) if steps[position].source == "user"), 0)
+
+
+def is_answer(step: AtifStep) -> bool:
+    """Whether a step is a reply that ends an exchange, as opposed to one that calls tools."""
+    return step.source == "agent" and bool(step.message) and not step.tool_calls
