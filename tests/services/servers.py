@@ -12,7 +12,7 @@ import pytest
 
 from tests.job import dumps
 
-TOTALS = ("counts", "rows", "losses", "rejected")
+TOTALS = ("counts", "rows", "losses", "rejected", "excluded", "training", "splits")
 
 
 def installed(name):
@@ -62,10 +62,10 @@ def events(log):
 def assert_same_run(out, reference, *, but=()):
     """The same totals, and in each folder the same lines, byte for byte."""
     found, expected = (json.loads((folder / "manifest.json").read_bytes()) for folder in (out, reference))
-    assert [found[name] for name in TOTALS] == [expected[name] for name in TOTALS]
+    assert [found.get(name) for name in TOTALS] == [expected.get(name) for name in TOTALS]
     assert dumps.files_in(out) == dumps.listed(found)
     assert expected["counts"]["traces_converted"]
-    for folder in {entry["path"].partition("/")[0] for entry in expected["files"] + found["files"]} - set(but):
+    for folder in {entry["path"].rpartition("/")[0] for entry in expected["files"] + found["files"]} - set(but):
         assert dumps.lines(out, folder) == dumps.lines(reference, folder), folder
 
 

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.job import dumps
+from tests.joining import chats
 from tests.scores.test_files import SCORED, scored_night, scores_in
 from tests.services.conftest import FORMATS
 from tests.services.servers import assert_same_run, events, installed
@@ -30,6 +31,16 @@ def test_the_rows_and_counters_are_those_of_the_direct_runner(flink, corpus, tmp
     assert counters["traces_converted"] == manifest["counts"]["traces_converted"]
     losses = {name.removeprefix("loss_"): count for name, count in counters.items() if name.startswith("loss_")}
     assert losses == manifest["losses"]["chat"] != {}
+
+
+def test_joined_rows_and_their_splits_are_those_of_the_direct_runner(flink, tmp_path):
+    dump = dumps.write(tmp_path / "in.jsonl", [span for spans in chats.week() for span in spans])
+    options = ["--to=chat,openai-sft,trl", "--where=scores.good > 0", "--split=validation=0.3", "--redact"]
+    for out, runner in (("direct", []), ("flink", flink)):
+        done = dumps.spanloom("convert", dump, "--out", tmp_path / out, *options, *runner)
+        assert done.returncode == 0, done.stderr
+    assert_same_run(tmp_path / "flink", tmp_path / "direct")
+    assert {row["reason"] for row in dumps.rows(tmp_path / "flink", "excluded")} >= {"superseded", "duplicate"}
 
 
 def test_a_failed_job_exits_with_1_and_its_cause(flink, tmp_path):

@@ -15,17 +15,17 @@ _PER_MESSAGE = 4
 def load_tokenizer(name: str) -> Any:
     """From a `tokenizer.json`, a folder that holds one, or a model's name on the Hub. Raises `ValueError`."""
     try:
-        from tokenizers import Tokenizer
+        from tokenizers import Tokenizer, set_max_threads
     except ImportError:
         raise ValueError("counting tokens needs the extra: pip install 'spanloom[tokens]'") from None
+    set_max_threads(1)  # The job has its own workers, and a pool of threads would not survive their fork.
     path = os.path.join(name, "tokenizer.json") if os.path.isdir(name) else name
     try:
         tokenizer = Tokenizer.from_file(path) if path.endswith(".json") else Tokenizer.from_pretrained(name)
     except Exception as error:  # noqa: BLE001 - The library raises plain `Exception`.
         raise ValueError(f"cannot load the tokenizer {name}: {str(error).strip().partition(chr(10))[0]}") from None
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
+    tokenizer.truncation = tokenizer.padding = None
+    return tokenizer.compile()
 
 
 def count_tokens(name: str, messages: list[Json], tools: list[Json]) -> int:

@@ -78,7 +78,7 @@ def local_file(path: str) -> File:
 
 
 def create(path: str, *, folders: int = 1) -> IO[bytes]:
-    """Open a new file. Locally its folder is made if need be, but no folder above that."""
+    """Open a new file. Locally the nearest `folders` that it is in are made if need be, but none above them."""
     if is_url(path):
         return tempfile.TemporaryFile()  # Nothing reaches the store before `finish`.
     for level in range(folders, 0, -1):

@@ -10,6 +10,7 @@ from spanloom.losses import Severity, describe_loss
 from spanloom_beam.inspect.reporting.changes import Change, compare, content_loss_share
 from spanloom_beam.inspect.reporting.digest import Breakdown, Digest, Totals
 from spanloom_beam.inspect.reporting.trend import Trend
+from spanloom_beam.inspect.reporting.training import training_paths
 from spanloom_beam.storage.manifest import trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
 
@@ -124,6 +125,7 @@ def render(digest: Digest, earlier: Digest | None = None, *, trend: Trend | None
         lossy_share=content_loss_share(manifest, manifest["rows"]),
         sizes=sizes,
         trend=trend,
+        training=training_paths(manifest),
         outcomes=trace_outcomes(manifest),
         changes=earlier and compare(digest, earlier),
     )
