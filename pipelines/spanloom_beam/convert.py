@@ -44,22 +44,9 @@ def convert(
 def _send_as_context(trace: RawTrace, files: OpenFiles, config: Config, send: _Send) -> None:
     """A trace that is not wanted may still be the start of a conversation that is."""
     with suppress(Rejected):
-        if config.source == "spans":
-            check_trace_id(trace.trace_id)
-        config.limits.check_trace_size(trace.size, trace.count)
-        data = [record.data for record in trace.records(files)]
-        files.check(trace)
-        lost = (span_id for fragment in trace.fragments for span_id in fragment.lost)
-        context = convert_trace(
-            data,
-            config,
-            trace_id=trace.trace_id,
-            lost_span_ids=lost,
-            scores=trace.scores,
-            among_others=True,
-            is_wanted=False,
-        )
-        send(context.posts)
+        uncounted = BatchBuilder(config)  # It is already counted as filtered.
+        if context := _read_and_convert(trace, files, uncounted, config, among_others=True, is_wanted=False):
+            send(context.posts)
 
 
 def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Visit | None, send: _Send | None) -> None:
@@ -100,7 +87,13 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
 
 
 def _read_and_convert(
-    trace: RawTrace, files: OpenFiles, builder: BatchBuilder, config: Config, *, among_others: bool = False
+    trace: RawTrace,
+    files: OpenFiles,
+    builder: BatchBuilder,
+    config: Config,
+    *,
+    among_others: bool = False,
+    is_wanted: bool = True,
 ) -> ConvertedTrace | None:
     """None if no record could be parsed: each is then rejected by itself, and there is no trace to count."""
     if config.source == "spans":
@@ -109,7 +102,15 @@ def _read_and_convert(
     records = _read(trace, files, builder)
     lost = (span_id for fragment in trace.fragments for span_id in fragment.lost)
     data = [record.data for record in records]
-    converted = convert_trace(data, config, trace_id=trace.trace_id, lost_span_ids=lost, scores=trace.scores, among_others=among_others)
+    converted = convert_trace(
+        data,
+        config,
+        trace_id=trace.trace_id,
+        lost_span_ids=lost,
+        scores=trace.scores,
+        among_others=among_others,
+        is_wanted=is_wanted,
+    )
     parsed = converted.records
     builder.counts.count("spans_duplicate", parsed.duplicates)
     for position, fault in parsed.faults:

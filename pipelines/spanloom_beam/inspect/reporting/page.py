@@ -9,8 +9,8 @@ from spanloom.jsonio import Json
 from spanloom.losses import Severity, describe_loss
 from spanloom_beam.inspect.reporting.changes import Change, compare, content_loss_share
 from spanloom_beam.inspect.reporting.digest import Breakdown, Digest, Totals
-from spanloom_beam.inspect.reporting.trend import Trend
 from spanloom_beam.inspect.reporting.training import training_paths
+from spanloom_beam.inspect.reporting.trend import Trend
 from spanloom_beam.storage.manifest import trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
 
