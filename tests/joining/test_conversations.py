@@ -135,7 +135,7 @@ def test_two_instrumentations_of_one_call_teach_it_once(ids):
         minutes = (0, 2 / 60, 1)
         return own + [trace(f"g{n}", minutes[n], whole[: 2 * n + 2], ids=ids[n : n + 1]) for n in range(3)]
 
-    found = run(traces(1), dedup="off")
+    found = run(traces(1))
     assert (answers(found["openai-sft"]), found["trl"][0]["usage"]["prompt_tokens"]) == (["Here. Welcome"], 30)
     assert answers(run(traces(1), filter=GOOD)["trl"]) == ["Here. Welcome"]
     assert answers(run(traces(0), filter={"where": ["not (scores.good < 0.5)"]})["trl"]) == ["Here."]

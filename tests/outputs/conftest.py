@@ -60,7 +60,7 @@ NIGHT = [
 def night(tmp_path_factory):
     """Every format of a dump with one trace of each sort, and one row to a shard."""
     options = {"to": EVERY_FORMAT, "tags": True, "attributes": ["gen_ai.agent.name"], "shard_mb": 1e-5}
-    return Output(tmp_path_factory.mktemp("night[1]"), NIGHT, **options)
+    return Output(tmp_path_factory.mktemp("night[1]"), NIGHT, dedup="off", **options)
 
 
 @pytest.fixture

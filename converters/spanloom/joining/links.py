@@ -23,7 +23,8 @@ _LOOK_BACK = 16
 _IN_TIME = attrgetter("start", "address")
 
 
-def link(posts: Iterable[Received]) -> Iterator[Post]:
+def link(posts: Iterable[Received], *, by_content: bool) -> Iterator[Post]:
+    """Without `by_content`, only a response id shows that two recordings are one call."""
     for key, entries in by_key(posts).items():
         if len(entries) == 1:
             continue
@@ -36,7 +37,7 @@ def link(posts: Iterable[Received]) -> Iterator[Post]:
             pairs = _by_response_id(recorded, asking)
         else:
             if len(recorded) > 1:
-                copies = dict(_copies(recorded))
+                copies = dict(_copies(recorded, by_content))
                 for address, original in copies.items():
                     yield Post(Stage.ROUTE, address[0], Copy(address, original.address))
                     yield Post(Stage.GROUP, ALL_EDGES, Edge(address[0], original.address[0]))
@@ -68,11 +69,12 @@ def _by_response_id(recorded: list[Mark], asking: list[Mark]) -> Iterator[tuple[
             yield mark, by_owner.get(mark.owner, recorded[0])
 
 
-def _copies(recorded: list[Mark]) -> Iterator[tuple[Address, Mark]]:
+def _copies(recorded: list[Mark], by_content: bool) -> Iterator[tuple[Address, Mark]]:
     """Each recording that repeats another trace's, with the one that stands for both."""
     with_id = _grouped([mark for mark in recorded if mark.response_id], attrgetter("response_id"))
     taken: set[Address] = set()
-    for alike in (*with_id.values(), *_grouped(recorded, attrgetter("exact")).values()):
+    with_content = _grouped(recorded, attrgetter("exact")) if by_content else {}
+    for alike in (*with_id.values(), *with_content.values()):
         if 1 < len(alike) <= _MOST_COPIES:
             best_first = sorted(alike, key=lambda mark: (not mark.is_sound, not mark.owner, mark.address))
             for original, other in combinations(best_first, 2):

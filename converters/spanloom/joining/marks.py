@@ -7,6 +7,7 @@ They are taken before redaction, which makes different texts alike.
 import re
 import unicodedata
 from collections.abc import Iterator
+from datetime import datetime
 from hashlib import sha256
 from zlib import crc32
 
@@ -20,7 +21,6 @@ from spanloom.joining.turns import Replies
 from spanloom.losses import Loss, Losses
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.models import Row
-from spanloom.spans.values import as_time
 
 BY_ID = "id:"
 """How the key of a response id begins. Other keys are hashes of a reply."""
@@ -69,8 +69,8 @@ def opening_of(steps: list[AtifStep]) -> bytes:
 
 
 def seconds(time: str | None) -> float:
-    moment = as_time(time, Losses()) if time else None
-    return moment.timestamp() if moment else 0.0
+    """A row's time. One that is unknown counts as the earliest."""
+    return datetime.fromisoformat(time).timestamp() if time else 0.0
 
 
 def _roles(steps: list[AtifStep], replies: Replies) -> dict[int, Role]:

@@ -35,6 +35,10 @@ def _decode_agent(data: bytes) -> AtifAgent:
 class Part:
     """Positions are those of the whole conversation, though the steps before `skipped` are not decoded."""
 
+    is_sound: bool
+    is_fit: bool
+    """Whether its replies may be taught, as far as its row shows."""
+
     def __init__(self, trace_id: str, number: int, packed: PackedConversation, links: list[Link]) -> None:
         self.key, self.row, self.agent = (trace_id, number), _decode_row(packed.row), _decode_agent(packed.agent)
         self.ids, self.passes, self.replies = packed.ids, packed.passes, packed.replies
@@ -50,6 +54,7 @@ class Part:
         self._prompts += [(at, self._steps[at - self.skipped]) for at in packed.prompts[len(prompts) :]]
         # A long history must not stay in memory as a list of positions either.
         self.replies = self.replies._replace(history=[at for at in self.replies.history if at >= self.skipped])
+        self._judge()
 
     def steps(self, start: int, stop: int) -> list[AtifStep]:
         return self._steps[max(start - self.skipped, 0) : max(stop - self.skipped, 0)]
@@ -61,14 +66,15 @@ class Part:
         """The system steps before a position, by their text."""
         return {plain(step.message): step for position, step in self._prompts if position < stop}
 
-    @property
-    def is_sound(self) -> bool:
-        return is_sound(self.row, self.losses)
+    def _judge(self) -> None:
+        self.is_sound = is_sound(self.row, self.losses)
+        self.is_fit = self.is_sound and self.row.status == "ok" and not self.row.side_call
 
-    @property
-    def is_fit(self) -> bool:
-        """Whether its replies may be taught, as far as its row shows."""
-        return self.row.status == "ok" and not self.row.side_call and self.is_sound
+    def lose_history(self) -> None:
+        """For a part whose history was not decoded, and whose parent turns out not to be at hand."""
+        self.losses.add(Loss.CONTENT_MISSING)
+        self.row.status = "failed" if self.row.status == "failed" else "incomplete"
+        self._judge()
 
     def resolve(self, loss: Loss, count: int) -> None:
         """Take back a loss that joining made up for."""
@@ -76,6 +82,7 @@ class Part:
             self.losses[loss] = left
         if self.row.status == "incomplete" and BREAKS_TRANSCRIPT.isdisjoint(self.losses):
             self.row.status = "ok"
+        self._judge()
 
     def answer_calls(self, caller: AtifStep, inputs: list[AtifStep]) -> tuple[AtifStep | None, list[AtifStep]]:
         """A trace may begin with the results of calls that the response it names has made.

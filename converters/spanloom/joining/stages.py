@@ -21,7 +21,7 @@ def run_stage(stage: Stage, posts: Iterable[Received], options: Options, fetch: 
     """`posts` must hold all that were sent to each of its keys, in any order."""
     match stage:
         case Stage.LINK:
-            return link(posts)
+            return link(posts, by_content=options.dedup != "off")
         case Stage.GROUP:
             return group(posts)
         case Stage.ROUTE:

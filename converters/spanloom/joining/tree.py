@@ -147,8 +147,7 @@ class _Tree:
         elif parent and not part.skipped and not _holds_history(parent, part, cut):
             parent = None
         if parent is None and part.skipped:
-            part.losses.add(Loss.CONTENT_MISSING)
-            part.row.status = "failed" if part.row.status == "failed" else "incomplete"
+            part.lose_history()
         start = cut + 1 if parent else part.skipped
         taught_from = 0 if self._teach_history else max(replies.taught_from, cut + 1)
         own = [at >= taught_from for at in replies.history if at >= start] + [True] * bool(replies.recorded)
