@@ -27,7 +27,7 @@ from spanloom.spans.parts import (
     read_result,
 )
 from spanloom.spans.printed import read_printed
-from spanloom.spans.values import as_list, as_name, listed, unboxed
+from spanloom.spans.values import as_list, as_name, as_object, listed, unboxed
 
 ROLES = {
     alias: role
@@ -72,7 +72,7 @@ def is_message(raw: Any) -> bool:
         return True
     if kind in ROLES and ("content" in raw or "data" in raw):
         return True
-    return is_message(raw.get("kwargs") if "lc" in raw else raw.get("message"))
+    return "content" in as_object(raw.get("kwargs")) if "lc" in raw else is_message(raw.get("message"))
 
 
 def read_messages(entries: list[Any], default_role: str, losses: Losses) -> list[OtelMessage]:

@@ -8,7 +8,8 @@ from spanloom.spans.messages import ROLES
 from spanloom.spans.normal import Around, Dialect, Recorded
 from spanloom.spans.values import as_list, as_object, parsed
 
-_TYPE, _INPUT, _OUTPUT = (f"langfuse.observation.{name}" for name in ("type", "input", "output"))
+_TYPE, _INPUT, _OUTPUT, _METADATA = (f"langfuse.observation.{name}" for name in ("type", "input", "output", "metadata"))
+_PROMPT_ROLES = ("system", "developer")
 
 
 def _is_tool_definition(message: Any) -> bool:
@@ -27,6 +28,13 @@ def _with_role(message: Any) -> Any:
     return message | {"role": "tool", "name": message["role"]} if _is_named_result(message) else message
 
 
+def _read_response_members(span: Recorded, *, has_prompt: bool) -> None:
+    """Its OpenAI wrappers keep the rest of a Responses body, which repeats the request, as metadata."""
+    members = {name: span.get(f"{_METADATA}.{name}") for name in ("instructions", "tools", "previous_response_id")}
+    fill_from_request(span, members | {"tools": parsed(members["tools"])}, has_prompt=has_prompt)
+    span.fill("response_status", span.get(f"{_METADATA}.status"))
+
+
 def _normalise(span: Recorded, _: Around) -> None:
     kind = span.found[_TYPE]
     if span.get("langfuse.observation.level") == "ERROR":
@@ -42,6 +50,8 @@ def _normalise(span: Recorded, _: Around) -> None:
     fill_from_request(span, as_object(parsed(span.get("langfuse.observation.model.parameters"))))
     recorded = parsed(span.found.get(_INPUT))
     messages = as_list(as_object(recorded).get("messages") or recorded) or []
+    if span.name.startswith("OpenAI") and span.get(f"{_METADATA}.status"):
+        _read_response_members(span, has_prompt=bool(messages) and as_object(messages[0]).get("role") in _PROMPT_ROLES)
     if any(_is_tool_definition(message) or _is_named_result(message) for message in messages):
         span.fill("tools", [message["content"] for message in messages if _is_tool_definition(message)])
         kept = [_with_role(message) for message in messages if not _is_tool_definition(message)]
