@@ -1,5 +1,7 @@
 """Signs on a model call's own span that it was sent, or said, more than was read."""
 
+from itertools import pairwise, starmap
+
 from spanloom import jsonio
 from spanloom.audit.parents import Parent, shows_tools
 from spanloom.audit.signs import LONG, Hint, Sign, sentences_in, signs_in
@@ -8,6 +10,8 @@ from spanloom.formats.otel import OtelReasoningPart, OtelSpan, OtelTextPart, Ote
 from spanloom.formats.outcome import asks_for_tools, is_normal_end
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
+from spanloom.spans.facts import facts_of
+from spanloom.spans.logs import ONE_BY_ONE
 from spanloom.spans.values import as_count, as_name, is_true, listed, parsed
 
 _CHARACTERS_A_TOKEN = 4
@@ -15,32 +19,47 @@ _SPARE_TOKENS = 50
 """What a provider may add to any input, such as the marks between messages."""
 _MOST_SENTENCES = 100
 """Each is searched for in all that was read, so only the longest are."""
+_MOST_ANCESTORS = 4
 _NO_VALUE = ("[]", "{}", "None", "null", "0", "false", "False")
 
 
 class CallAudit:
     """Checks the calls of each conversation in a trace."""
 
-    __slots__ = ("_parents", "_response_ids", "_spans")
+    __slots__ = ("_parents", "_response_ids", "_spans", "_written")
 
     def __init__(self, calls: list[Call], spans: dict[str, OtelSpan]) -> None:
         self._response_ids = {call.facts.response_id for call in calls}
         self._spans = spans
+        self._written = sum([call.facts.tokens.completion or 0 for call in calls])
         self._parents: dict[str, Parent] = {}
 
     def check(self, calls: list[Call], losses: Losses) -> None:
         found = _check_own_spans(calls, self._response_ids)
         first, last = calls[0], calls[-1]
         if not (last.finish_reasons or last.failed) and (parent := self._parent_of(last)):
-            found.add(Loss.ANSWER_STOPPED, not parent.stopped_texts.isdisjoint(_texts_of(last)[-1:]))
+            found.add(Loss.ANSWER_STOPPED, any(map(parent.shows_stopped, _texts_of(last)[-1:])))
         if not any(call.facts.tools for call in calls):
             parent = self._parent_of(first)
-            if shows_tools(signs_in(first.span.attributes)) or (parent and parent.has_tools):
+            if shows_tools(signs_in(first.span.attributes)) or (parent and parent.has_tools()):
                 found.add(Loss.INPUT_UNREAD)
         if last.facts.tokens.completion and _is_last_chunk(last):
             found.add(Loss.ANSWER_CUT)
+        if ONE_BY_ONE in first.span.attributes and any(starmap(_lacks_a_message, pairwise(calls))):
+            found.add(Loss.CONTENT_MISSING)
+        if last.reply and _calls_tools(last) and self._counts_more_above(last):
+            found.add(Loss.SPAN_UNEXPLAINED)
         if found:
             losses.cover(found)
+
+    def _counts_more_above(self, call: Call) -> bool:
+        """Whether a span around a call sums up more written tokens than all the trace's calls have."""
+        span: OtelSpan | None = call.span
+        for _ in range(_MOST_ANCESTORS if call.facts.tokens.completion else 0):
+            span = self._spans.get(span.parent_span_id or "") if span else None
+            if span and (facts_of(span).tokens.completion or 0) > self._written:
+                return True
+        return False
 
     def _parent_of(self, call: Call) -> Parent | None:
         span = self._spans.get(call.span.parent_span_id or "")
@@ -72,6 +91,17 @@ def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses
         elif facts.settings and (facts.tokens.completion or 0) >= (facts.settings.get("max_output_tokens") or 1e18):
             found.add(Loss.ANSWER_STOPPED)
     return found
+
+
+def _lacks_a_message(call: Call, later: Call) -> bool:
+    """Whether the next call's input is this one's with one more message in it, before this one's reply."""
+    if call.failed or len(call.prompt) < len(later.prompt):
+        return not call.failed and call.prompt == later.prompt[1:]
+    own, replayed = call.history, later.history
+    at = next((at for at, pair in enumerate(zip(own, replayed, strict=False)) if pair[0] != pair[1]), len(own))
+    if at == len(own):
+        return bool(call.reply) and at < len(replayed) and replayed[at].role != "assistant"
+    return own[at:] == replayed[at + 1 : len(own) + 1]
 
 
 def _texts_of(call: Call) -> list[str]:

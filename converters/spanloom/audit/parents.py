@@ -1,7 +1,6 @@
 """What the span around a model call says of it, where the call's own span is silent."""
 
 import re
-from functools import cached_property
 
 from spanloom.audit.signs import Hint, Sign, signs_in, texts_in
 from spanloom.formats.base import members_of
@@ -24,19 +23,24 @@ class Parent:
     """Many conversations may be under one span, so each question about it is answered once."""
 
     def __init__(self, span: OtelSpan) -> None:
-        self.span = span
+        self._span = span
+        self._has_tools: bool | None = None
+        self._stopped: set[str] | None = None
 
-    @cached_property
     def has_tools(self) -> bool:
         """Whether it has tools' schemas, and names a model too."""
-        return bool(facts_of(self.span).requested_model) and shows_tools(signs_in(self.span.attributes))
+        if self._has_tools is None:
+            names_model = bool(facts_of(self._span).requested_model)
+            self._has_tools = names_model and shows_tools(signs_in(self._span.attributes))
+        return self._has_tools
 
-    @cached_property
-    def stopped_texts(self) -> set[str]:
-        """The texts that it passes on, if the last finish reason among them is not a normal end."""
-        outputs = [value for name, value in self.span.attributes.items() if "input" not in name.lower()]
-        for message in self.span.output_messages or ():
-            outputs.append([members_of(message), *map(members_of, message.parts)])
-        texts = list(texts_in(outputs)) if "eason" in str(outputs) else []
-        reasons = [text for key, text in texts if _REASON.search(key)]
-        return {text for _, text in texts} if reasons and not is_normal_end(reasons[-1]) else set()
+    def shows_stopped(self, answer: str) -> bool:
+        """Whether it passes an answer on, and the last finish reason that it holds is not a normal end."""
+        if self._stopped is None:
+            outputs = [value for name, value in self._span.attributes.items() if "input" not in name.lower()]
+            for message in self._span.output_messages or ():
+                outputs.append([members_of(message), *map(members_of, message.parts)])
+            texts = list(texts_in(outputs)) if "eason" in str(outputs) else []
+            reasons = [text for key, text in texts if _REASON.search(key)]
+            self._stopped = {text for _, text in texts} if reasons and not is_normal_end(reasons[-1]) else set()
+        return answer in self._stopped

@@ -6,6 +6,7 @@ from spanloom.formats import slots
 from spanloom.formats.atif import AtifContent, AtifStep
 from spanloom.losses import Loss, Losses
 from spanloom.spans.blocks import are_parts
+from spanloom.spans.messages import ROLES, is_message
 from spanloom.spans.printed import looks_printed
 from spanloom.spans.values import as_object, first_of, listed, parsed
 
@@ -93,6 +94,8 @@ def _fault_of(text: str, *, is_result: bool) -> Loss | None:
     """A tool may cut its own output, or print an object, and the model is then sent just that."""
     if (len(text) < 120 and _MASK.fullmatch(text)) or _SCRUBBED in text:
         return Loss.CONTENT_MISSING
+    if text == '""' and not is_result:  # No text, as JSON.
+        return Loss.OBJECT_AS_TEXT
     last = text[-1]
     if last not in "])>}'e":  # No printed object ends otherwise: `e` is the end of `None`, `True` and `False`.
         return None
@@ -112,9 +115,16 @@ def _is_printed_message(text: str) -> bool:
     return bool(_MESSAGE_MEMBER.search(text) or (_PRINTED_PART.search(text) and _PART_CONTENT.search(text)))
 
 
+def _is_chat_message(value: object) -> bool:
+    return is_message(value) and str(as_object(value).get("role", "user")) in ROLES
+
+
 def _is_record(value: object) -> bool:
-    """Whether JSON is a list of parts or a provider's response. An answer may be any other list or object."""
+    """Whether JSON is a list of messages or parts, or a provider's response. An answer may be any other list or object."""
     if type(value) is list:
+        # A request's messages end with what is to be answered. A transcript that is shown to a judge does not.
+        if value and all(map(_is_chat_message, value)) and as_object(value[-1]).get("role") != "assistant":
+            return True
         return are_parts(value) and not any(as_object(block).keys() == {"text"} for block in value)
     body = as_object(value)
     first = as_object(next(iter(listed(first_of(body, "choices", "candidates"))), None))

@@ -9,6 +9,7 @@ from typing import Any
 from spanloom.formats.outcome import is_normal_end
 from spanloom.jsonio import Json
 from spanloom.spans.normal import Recorded
+from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_name, as_object, first_of, listed, parsed
 
 _COUNTS = {
@@ -67,7 +68,7 @@ def offer_tools(span: Recorded, tools: Any) -> None:
 
 def fill_from_response(span: Recorded, body: Json, messages: list[Any], *, has_prompt: bool) -> None:
     """`messages` are the body's own, as recorded."""
-    message = as_object(messages[0]) if messages else {}
+    message = as_object(read_printed(messages[0])) if messages else {}
     about = as_object(as_object(message.get("message")).get("kwargs")) or as_object(message.get("message")) or message
     if type(meta := message.get("meta")) is dict:  # Haystack keeps there what others keep around the message.
         body = meta | body

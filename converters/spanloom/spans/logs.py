@@ -11,6 +11,8 @@ LOGS = "spanloom.logs"
 
 Each is `{"name", "time", "attributes", "body"}`, with the time in nanoseconds.
 """
+ONE_BY_ONE = "spanloom.logged_one_by_one"
+"""An attribute of a span whose every message was a log record of its own, so that any of them may have been lost."""
 _WHOLE_CALL = "gen_ai.client.inference.operation.details"
 REQUEST_BODY, RESPONSE_BODY = "api_request_body", "api_response_body"
 """Claude Code's log records for what it sent and got."""
@@ -30,11 +32,22 @@ def _time(event: Any) -> int:
     return time if type(time) is int else 0
 
 
+def _order(group: list[Any]) -> tuple[int, int, bool, bool, bytes]:
+    first, last = (as_object(event).get("name") for event in (group[0], group[-1]))
+    return (
+        _time(group[0]),
+        _time(group[-1]),
+        first != "gen_ai.system.message",
+        last == "gen_ai.choice",
+        jsonio.canonical(group),
+    )
+
+
 def _in_order(groups: list[list[Any]]) -> list[Any]:
     """A group that was exported twice is read once. Clocks are coarse, so within a group the recorded order stands."""
     events: list[Any] = []
     seen: set[bytes] = set()
-    for group in sorted(groups, key=lambda group: (_time(group[0]), _time(group[-1]), jsonio.canonical(group))):
+    for group in sorted(groups, key=_order):
         texts = list(map(jsonio.canonical, group))
         events += [event for event, text in zip(group, texts, strict=True) if text not in seen]
         seen.update(texts)

@@ -1,5 +1,6 @@
 """One message as any provider spells it, as an OTel message."""
 
+from itertools import groupby
 from typing import Any
 
 from spanloom import jsonio
@@ -136,6 +137,8 @@ def _read(raw: Json, role: str, losses: Losses) -> OtelMessage:
         parts = [new_text_part(content=content)]
     else:
         parts = [] if content is None else _content(content, losses)
+        if len(parts) > 1 and raw.get("role") == "model":
+            parts = _with_texts_joined(parts)
     if "tool_calls" in raw:
         parts += _calls(raw["tool_calls"], parts, losses)
         read += 1
@@ -150,6 +153,17 @@ def _read(raw: Json, role: str, losses: Losses) -> OtelMessage:
     if not raw.keys() <= _READ_FIELDS:
         with_extras(message, {key: value for key, value in raw.items() if key not in _READ_FIELDS})
     return message
+
+
+def _with_texts_joined(parts: list[OtelPart]) -> list[OtelPart]:
+    """Genkit keeps each piece of a streamed text as a part."""
+    joined: list[OtelPart] = []
+    for kind, run in groupby(parts, key=type):
+        if kind is OtelTextPart:
+            joined.append(new_text_part(content="".join([getattr(part, "content", "") for part in run])))
+        else:
+            joined += run
+    return joined
 
 
 def _holds_result(parts: list[OtelPart]) -> bool:

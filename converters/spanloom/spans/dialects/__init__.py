@@ -19,6 +19,7 @@ from spanloom.spans.dialects import (
     orq,
     orq_evaluations,
     plain,
+    sentry,
     strands,
     vercel,
 )
@@ -40,6 +41,7 @@ DIALECTS = (
     haystack.DIALECT,
     adk.DIALECT,
     strands.DIALECT,
+    sentry.DIALECT,
     anthropic.DIALECT,
     plain.DIALECT,
     evaluations.DIALECT,

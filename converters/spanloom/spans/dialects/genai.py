@@ -7,9 +7,10 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss
 from spanloom.spans.blocks import parts_in_text
 from spanloom.spans.bodies import note_finish_reason
+from spanloom.spans.logs import ONE_BY_ONE
 from spanloom.spans.messages import ROLES, is_message
 from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
-from spanloom.spans.values import as_name, as_object, first_of, parsed
+from spanloom.spans.values import as_name, as_object, first_of, listed, parsed
 
 _ASKED, _ANSWERED = "span.events.input", "span.events.output"
 _MESSAGE_MEMBERS = ("role", "content", "tool_calls", "id", "tool_call_id", "name")
@@ -67,6 +68,8 @@ def read_message_events(span: Recorded, events: list[tuple[str, Json]]) -> None:
 
 def _normalise(span: Recorded, _: Around) -> None:
     read_message_events(span, list(span.events()))
+    if _ASKED in span.found and any("body" in as_object(event) for event in listed(span.raw.get("events"))):
+        span.set(ONE_BY_ONE, True)
 
 
 def _usage(*names: str) -> tuple[str, ...]:
