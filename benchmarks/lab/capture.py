@@ -7,6 +7,7 @@ It is a process of its own so that the server and the recipe can share a network
 
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,7 @@ def capture(recipe: Recipe, out: Path) -> None:
             subprocess.run(command(recipe), env=environment, cwd=home, stdout=log, stderr=log)
         server.shutdown()
     paths = {CACHE: "/opt/lab", LAB: "/app", home: "/home/app", sys.base_prefix + "/lib": "/usr/lib"}
+    paths[platform.release()] = "6.1.0"  # Some agents tell the model which system they run on.
     for api in recipe.apis:
         write(out / f"{recipe.name}-{api}", [run for run in server.runs if run.api == api], paths)
 
@@ -52,10 +54,10 @@ def write(folder: Path, runs: list[Run], paths: dict) -> None:
         if lines := [without_machine(export, paths) for run in runs for export in run.exports[signal]]:
             (folder / "spans" / f"{signal}.jsonl").write_text("\n".join(lines) + "\n", encoding="utf-8")
     wire = [{"scenario": run.scenario, "traces": trace_ids(run), "exchanges": run.exchanges} for run in runs]
-    (folder / "wire.json").write_text(json.dumps(wire, ensure_ascii=False), encoding="utf-8")
+    (folder / "wire.json").write_text(without_machine(wire, paths), encoding="utf-8")
 
 
-def without_machine(export: dict, paths: dict) -> str:
+def without_machine(export: dict | list, paths: dict) -> str:
     def kept(value: dict) -> dict:
         if "attributes" in value:
             value["attributes"] = [each for each in value["attributes"] if not each["key"].startswith(MACHINE_KEYS)]

@@ -3,8 +3,8 @@
 from itertools import pairwise, starmap
 
 from spanloom import jsonio
-from spanloom.audit.parents import Parent, shows_tools
 from spanloom.audit.signs import LONG, Hint, Sign, sentences_in, signs_in
+from spanloom.audit.witnesses import Witness, shows_tools
 from spanloom.formats.base import members_of
 from spanloom.formats.otel import OtelReasoningPart, OtelSpan, OtelTextPart, OtelToolCallPart, look_up
 from spanloom.formats.outcome import asks_for_tools, is_normal_end
@@ -32,13 +32,15 @@ class CallAudit:
         self._response_ids = {call.facts.response_id for call in calls}
         self._spans = spans
         self._written = sum([call.facts.tokens.completion or 0 for call in calls])
-        self._parents: dict[str, Parent] = {}
+        self._parents: dict[str, Witness] = {}
 
     def check(self, calls: list[Call], losses: Losses) -> None:
         found = _check_own_spans(calls, self._response_ids)
         first, last = calls[0], calls[-1]
-        if not (last.finish_reasons or last.failed) and (parent := self._parent_of(last)):
-            found.add(Loss.ANSWER_STOPPED, any(map(parent.shows_stopped, _texts_of(last)[-1:])))
+        if not (last.finish_reasons or last.failed) and (said := _texts_of(last)):
+            parent = self._parent_of(last)
+            if Witness(last.span).shows_stopped(said[-1]) or (parent and parent.shows_stopped(said[-1])):
+                found.add(Loss.ANSWER_STOPPED)
         if not any(call.facts.tools for call in calls):
             parent = self._parent_of(first)
             if shows_tools(signs_in(first.span.attributes)) or (parent and parent.has_tools()):
@@ -61,9 +63,9 @@ class CallAudit:
                 return True
         return False
 
-    def _parent_of(self, call: Call) -> Parent | None:
+    def _parent_of(self, call: Call) -> Witness | None:
         span = self._spans.get(call.span.parent_span_id or "")
-        return self._parents.setdefault(span.span_id, Parent(span)) if span else None
+        return self._parents.setdefault(span.span_id, Witness(span)) if span else None
 
 
 def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses:

@@ -30,10 +30,10 @@ def _block_in_text(part: OtelPart) -> OtelPart | None:
 
 
 def mended_reply(parts: list[OtelPart]) -> list[OtelPart]:
-    """An assistant's parts, less two faults of tracers that convert a provider's blocks.
+    """An assistant's parts, less three faults of tracers that convert a provider's blocks.
 
-    A block that the tracer does not know becomes a text part that holds its JSON. And a call is recorded twice: once
-    in such a text, or with an empty id.
+    A block that the tracer does not know becomes a text part that holds its JSON. A call is recorded twice: once in
+    such a text, or with an empty id. And beside a call with no id, the lack of a text is printed as `None`.
     """
     for part in parts:
         if type(part) is OtelTextPart and part.content.startswith('{"'):
@@ -50,6 +50,8 @@ def mended_reply(parts: list[OtelPart]) -> list[OtelPart]:
             return False
         return (was_text and part.id in ids) if part.id else (part.name, jsonio.canonical(part.arguments)) in made
 
+    if any(type(part) is OtelToolCallPart and not part.id for part in parts):
+        parts = [part for part in parts if type(part) is not OtelTextPart or part.content != "None"]
     read = [(_block_in_text(part), part) for part in parts]
     return [inner or part for inner, part in read if not is_repeat(inner or part, was_text=inner is not None)]
 

@@ -1,7 +1,7 @@
 """Sentry's SDKs, which record a reply's text and its tool calls apart."""
 
 from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
-from spanloom.spans.values import as_list, as_name, is_true, listed, parsed
+from spanloom.spans.values import as_list, as_name, as_object, is_true, listed, parsed
 
 _ASKED, _TEXT, _CALLS = "gen_ai.request.messages", "gen_ai.response.text", "gen_ai.response.tool_calls"
 
@@ -17,6 +17,9 @@ def _normalise(span: Recorded, _: Around) -> None:
     if span.found.get(OUTPUT) or (_TEXT not in span.found and _CALLS not in span.found):
         return
     text, calls = span.take(_TEXT), listed(parsed(span.take(_CALLS)))
+    calls = [call for call in calls if as_object(call).get("type") not in ("message", "reasoning")]
+    if (reasons := listed(parsed(span.found.get("finish_reasons"))))[:1] == ["in_progress"]:
+        span.set("finish_reasons", reasons[-1:])  # A Responses stream gives each status that it had.
     if _lists_choices(span) and (texts := as_list(parsed(text))) and all(type(each) is str for each in texts):
         text = texts[0]
     span.set(OUTPUT, [{"role": "assistant", "content": text or None, "tool_calls": calls}])

@@ -1,7 +1,8 @@
-"""What the span around a model call says of it, where the call's own span is silent."""
+"""Tools and finish reasons that were left unread on a model call's span, or on the span around it."""
 
 import re
 
+from spanloom import jsonio
 from spanloom.audit.signs import Hint, Sign, signs_in, texts_in
 from spanloom.formats.base import members_of
 from spanloom.formats.otel import OtelSpan
@@ -9,6 +10,7 @@ from spanloom.formats.outcome import is_normal_end
 from spanloom.spans.facts import facts_of
 
 _REASON = re.compile(r"(finish|stop)_?reason$", re.IGNORECASE)
+_ANY_REASON = re.compile(rb"[hp](_r|R)eason\\*[\"'=]:? ?\\*[\"'<]")
 _TOOL_LIST = re.compile(r"""["'](tools|functions|function_tools|function_?[dD]eclarations)["']: ?\[""")
 _TOOLS_NAME = re.compile(r"[._](available_?)?tools$", re.IGNORECASE)
 
@@ -19,8 +21,8 @@ def shows_tools(signs: list[Sign]) -> bool:
     return any("properties" in text and (_TOOL_LIST.search(text) or _TOOLS_NAME.search(name)) for name, text in texts)
 
 
-class Parent:
-    """Many conversations may be under one span, so each question about it is answered once."""
+class Witness:
+    """A span. Many conversations may be under one, so each question about it is answered once."""
 
     def __init__(self, span: OtelSpan) -> None:
         self._span = span
@@ -40,7 +42,7 @@ class Parent:
             outputs = [value for name, value in self._span.attributes.items() if "input" not in name.lower()]
             for message in self._span.output_messages or ():
                 outputs.append([members_of(message), *map(members_of, message.parts)])
-            texts = list(texts_in(outputs)) if "eason" in str(outputs) else []
+            texts = list(texts_in(outputs)) if _ANY_REASON.search(jsonio.canonical(outputs)) else []
             reasons = [text for key, text in texts if _REASON.search(key)]
             self._stopped = {text for _, text in texts} if reasons and not is_normal_end(reasons[-1]) else set()
         return answer in self._stopped
