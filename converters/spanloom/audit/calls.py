@@ -39,15 +39,15 @@ class CallAudit:
         first, last = calls[0], calls[-1]
         if not (last.finish_reasons or last.failed) and (said := _texts_of(last)):
             parent = self._parent_of(last)
-            if Witness(last.span).shows_stopped(said[-1]) or (parent and parent.shows_stopped(said[-1])):
+            if Witness(last.content_span).shows_stopped(said[-1]) or (parent and parent.shows_stopped(said[-1])):
                 found.add(Loss.ANSWER_STOPPED)
         if not any(call.facts.tools for call in calls):
             parent = self._parent_of(first)
-            if shows_tools(signs_in(first.span.attributes)) or (parent and parent.has_tools()):
+            if shows_tools(signs_in(first.content_span.attributes)) or (parent and parent.has_tools()):
                 found.add(Loss.INPUT_UNREAD)
         if last.facts.tokens.completion and _is_last_chunk(last):
             found.add(Loss.ANSWER_CUT)
-        if ONE_BY_ONE in first.span.attributes and any(starmap(_lacks_a_message, pairwise(calls))):
+        if ONE_BY_ONE in first.content_span.attributes and any(starmap(_lacks_a_message, pairwise(calls))):
             found.add(Loss.CONTENT_MISSING)
         if last.reply and _calls_tools(last) and self._counts_more_above(last):
             found.add(Loss.SPAN_UNEXPLAINED)
@@ -64,7 +64,7 @@ class CallAudit:
         return False
 
     def _parent_of(self, call: Call) -> Witness | None:
-        span = self._spans.get(call.span.parent_span_id or "")
+        span = self._spans.get(call.content_span.parent_span_id or "")
         return self._parents.setdefault(span.span_id, Witness(span)) if span else None
 
 
@@ -75,6 +75,8 @@ def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses
             continue
         facts = call.facts
         signs = signs_in(call.span.attributes)
+        if call.content_span is not call.span:
+            signs += signs_in(call.content_span.attributes)
         previous = facts.previous_response_id
         for sign in signs:
             if sign.hint is Hint.PREVIOUS_RESPONSE:

@@ -120,7 +120,7 @@ def _is_chat_message(value: object) -> bool:
 
 
 def _is_record(value: object) -> bool:
-    """Whether JSON is a list of messages or parts, or a provider's response. An answer may be any other list or object."""
+    """Whether JSON is a list of messages or parts, or a provider's response. An answer may be any other JSON."""
     if type(value) is list:
         # A request's messages end with what is to be answered. A transcript that is shown to a judge does not.
         if value and all(map(_is_chat_message, value)) and as_object(value[-1]).get("role") != "assistant":

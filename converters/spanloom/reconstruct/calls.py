@@ -34,6 +34,7 @@ class Call:
         *("prompt", "history", "reply", "alternatives", "input_gap", "reply_gap", "input_losses", "losses"),
         *("splitter", "is_split", "pieces", "reply_pieces", "rank", "before", "at", "reply_found", "trimmed"),
         *(
+            "content_span",
             "new_input",
             "late_results",
             "same_input",
@@ -48,6 +49,8 @@ class Call:
 
     def __init__(self, span: OtelSpan, facts: Facts, agent: OtelSpan | None, splitter: Splitter) -> None:
         self.span, self.facts, self.splitter = span, facts, splitter
+        self.content_span = span
+        """The span that its messages were read from: a copy of the call, if its own has none."""
         self.agent = agent
         """The nearest agent span above it."""
         self.parent_id: str | None = span.parent_span_id

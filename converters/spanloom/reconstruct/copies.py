@@ -69,6 +69,11 @@ def _complete(inner: Call, outer: Call, *, alone: bool) -> None:
     inner.facts = with_gaps_filled(inner.facts, outer.facts, usage=alone)
     if not alone:
         return
+    if inner.is_blank:  # What shows that the messages are not all is on the span that has them.
+        inner.content_span, shown = outer.content_span, outer.facts
+        inner.facts.previous_response_id = inner.facts.previous_response_id or shown.previous_response_id
+        inner.facts.stored_input, inner.facts.has_dropped = shown.stored_input, shown.has_dropped
+        inner.facts.response_status = inner.facts.response_status or shown.response_status
     if inner.input_gap and outer.history and _same_input(inner, outer):
         if not outer.input_gap or len(outer.history) > len(inner.history):
             inner.losses.add(Loss.CONTENT_RECOVERED, inner.input_gap is Loss.INPUT_CUT and not outer.input_gap)

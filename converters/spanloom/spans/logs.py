@@ -44,13 +44,20 @@ def _order(group: list[Any]) -> tuple[int, int, bool, bool, bytes]:
 
 
 def _in_order(groups: list[list[Any]]) -> list[Any]:
-    """A group that was exported twice is read once. Clocks are coarse, so within a group the recorded order stands."""
+    """What was exported twice is read once. Clocks are coarse, so within a group the recorded order stands."""
     events: list[Any] = []
+    texts: list[bytes] = []
     seen: set[bytes] = set()
     for group in sorted(groups, key=_order):
-        texts = list(map(jsonio.canonical, group))
-        events += [event for event, text in zip(group, texts, strict=True) if text not in seen]
-        seen.update(texts)
+        own = list(map(jsonio.canonical, group))
+        if seen.issuperset(own):
+            continue
+        # A message may be said twice, so only a run that repeats the end of the earlier groups is left out.
+        overlap = own.index(texts[-1]) + 1 if texts and texts[-1] in own else 0
+        start = overlap if overlap and own[:overlap] == texts[-overlap:] else 0
+        events += group[start:]
+        texts += own[start:]
+        seen.update(own)
     return events
 
 

@@ -35,8 +35,8 @@ _ENVELOPES = ("kwargs", "args", "body", "request", "response", "result")
 _LABELS = ("type", "mime_type")
 """Where attributes are nested, `gen_ai.output.type` and `input.mime_type` lie inside places for messages."""
 _CALL_MEMBER = re.compile(
-    rb'"(role|choices|candidates|delta|usage|(tool|function)_?calls?|toolUse|(finish|stop)_?reason)":'
-    rb'|"type":"(text|tool[_-]\w+|function)"',
+    rb'"(choices|candidates|delta|usage|(tool|function)_?calls?|toolUse|(finish|stop)_?reason)":'
+    rb'|"role":"(system|developer|user|human|assistant|ai|model|tool)"|"type":"(text|tool[_-]\w+|function)"',
     re.IGNORECASE,
 )
 _JSON_START = re.compile(r'\s*(\[\s*(\{|$)|\{\s*("|$))')

@@ -43,7 +43,7 @@ def _data(node: ast.expr | None, depth: int) -> Any:
         return {str(_data(key, depth + 1)): _data(item, depth + 1) for key, item in pairs}
     if isinstance(node, ast.List | ast.Tuple):
         return [_data(item, depth + 1) for item in node.elts]
-    if isinstance(node, ast.Call) and not node.args:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.args:
         return {str(member.arg).lstrip("_"): _data(member.value, depth + 1) for member in node.keywords}
     if isinstance(node, ast.Constant | ast.UnaryOp):
         constant = ast.literal_eval(node)
