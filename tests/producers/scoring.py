@@ -65,7 +65,7 @@ def faults_of(capture):
     return faults
 
 
-def judge(records, expected):
+def judge(records, expected, *, null_is_unknown=False):
     result = convert_trace(records, OPTIONS, trace_id=expected["trace_id"])
     if result.rejection:
         if result.rejection.__cause__:
@@ -76,10 +76,12 @@ def judge(records, expected):
     is_ok = rows[0]["status"] == "ok"
     if expected.get("may_flag") and not is_ok and not fit:
         return Verdict([], False, False)
-    return Verdict(list(_faults(rows, expected, rows[0]["id"] in fit)), is_ok, bool(fit))
+    if null_is_unknown:
+        expected = expected | {name: None for name, count in rows[0]["usage"].items() if count is None}
+    return Verdict(list(row_faults(rows, expected, is_fit=rows[0]["id"] in fit)), is_ok, bool(fit))
 
 
-def _faults(rows, expected, is_fit):
+def row_faults(rows, expected, *, is_fit):
     main = rows[0]
     if expected.get("rejected"):
         yield "it should have been rejected"

@@ -129,9 +129,16 @@ def _is_last_chunk(call: Call) -> bool:
 
 
 def _may_think_aloud(call: Call) -> bool:
-    """Whether a reply with reasoning tokens and no reasoning opens with two texts. Some tracers record it so."""
+    """Whether a reply with reasoning tokens and no reasoning may have it as text, as some tracers record it.
+
+    It then opens with two texts. Or it is Gemini's, whose replays hold its thoughts, and only the replay has a text.
+    """
     kinds = [type(part) for part in call.reply[0].parts] if call.reply else []
-    return kinds[:2] == [OtelTextPart, OtelTextPart] and OtelReasoningPart not in kinds
+    if OtelReasoningPart in kinds or kinds[:1] != [OtelTextPart]:
+        return False
+    own = [type(part) for message in call.content_span.output_messages or () for part in message.parts]
+    is_from_replay = bool(own) and OtelTextPart not in own and "gemini" in (call.facts.requested_model or "")
+    return is_from_replay or kinds[1:2] == [OtelTextPart]
 
 
 def _named_id(sign: Sign) -> str | None:
