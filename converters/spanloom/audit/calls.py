@@ -11,6 +11,7 @@ from spanloom.formats.outcome import asks_for_tools, is_normal_end
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.spans.facts import facts_of
+from spanloom.spans.kinds import AGENT, CALL
 from spanloom.spans.logs import ONE_BY_ONE
 from spanloom.spans.values import as_count, as_name, is_true, listed, parsed
 
@@ -51,6 +52,8 @@ class CallAudit:
             found.add(Loss.CONTENT_MISSING)
         if last.reply and _calls_tools(last) and self._counts_more_above(last):
             found.add(Loss.SPAN_UNEXPLAINED)
+        if Loss.HISTORY_REWRITTEN in losses and first.facts.kind is AGENT and last.facts.kind is CALL:
+            found.add(Loss.READING_UNCERTAIN)  # An agent's span stands in for a lost call, and the next call disagrees.
         if found:
             losses.cover(found)
 
