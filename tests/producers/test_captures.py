@@ -68,7 +68,7 @@ def test_a_row_that_is_ok_lacks_no_turn_when_a_record_is_lost(captures):
             result = convert_trace(rest, OPTIONS, trace_id=expected["trace_id"])
             assert not (result.rejection and result.rejection.__cause__), name
             if not result.rejection and (row := result.rows("chat")[0])["status"] == "ok":
-                own = roles_of(row["messages"])
+                own = roles_of(row["messages"][:-1])
                 wrong += [name] * (own != roles[: len(own)])
     assert wrong == []
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from spanloom.jsonio import MAX_DEPTH, Json
+from spanloom.compiled import bounded
+from spanloom.jsonio import Json
 from spanloom.spans.normal import Recorded
 
 _LABELS = ("operation", "kind_hint", "requested_model", "model")
@@ -18,16 +19,15 @@ def has_boxed_labels(spans: list[Recorded]) -> bool:
 
 
 def without_boxes(raw: Json) -> Json:
-    return raw | {key: _opened(raw[key], 0) for key in ("attributes", "events") if key in raw}
+    return raw | {key: _opened(raw[key]) for key in ("attributes", "events") if key in raw}
 
 
-def _opened(value: Any, depth: int) -> Any:
-    if depth > MAX_DEPTH:
-        return value
+@bounded
+def _opened(value: Any) -> Any:
     if type(value) is list:
-        return [_opened(item, depth + 1) for item in value]
+        return [_opened(item) for item in value]
     if type(value) is not dict:
         return value
     if len(value) == 1 and type(value.get("string")) is str:
         return value["string"]
-    return {key: _opened(item, depth + 1) for key, item in value.items()}
+    return {key: _opened(item) for key, item in value.items()}
