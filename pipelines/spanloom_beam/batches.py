@@ -111,7 +111,8 @@ class BatchBuilder:
         for folder, lines in written.by_folder(name, split).items():
             self.lines.setdefault(folder, []).extend(lines)
             if split and folder == f"{name}/{split}":
-                self.counts["splits", name, split] += len(lines)
+                for each in {split, *self.config.split}:  # A split that gets no row shows as 0.
+                    self.counts["splits", name, each] += len(lines) * (each == split)
         for losses in written.losses:
             self._count_row(name, losses)
         for exclusion in written.exclusions:

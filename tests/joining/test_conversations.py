@@ -7,6 +7,7 @@ from tests.joining.chats import SYSTEM, answers, asks, bot, chat, exchange, reas
 
 GOOD = {"where": ["scores.good >= 0.5"]}
 HI = [user("hi"), bot("Hello!")]
+JUDGING = {"span_id": "verdict", "parent_span_id": "judge"}
 WAYS = [{}, {"session": "s"}, {"chained": True}, {"window": 1}, {"window": 2, "session": "s"}]
 
 
@@ -189,6 +190,14 @@ def test_redaction_neither_breaks_nor_fakes_a_join(options):
     found = run(traces, **options)
     assert sorted(row["trace_ids"] for row in found["trl"]) == [["ann"], ["bob"], ["c0", "c1"]]
     assert "corp.io" not in str(found)
+
+
+def test_a_side_row_belongs_under_the_joined_row():
+    traces = chat("a", 2)
+    judge = traces[0][0] | {"span_id": "judge", "parent_span_id": "root", "type": "span.evaluator", "attributes": {}}
+    traces[0] += [judge, trace("a0", 0.5, [user("Rate it."), bot("9")], ids=["j"])[1] | JUDGING]
+    rows = {row["kind"]: row for row in run(traces, to=["chat"], sessions="join")["chat"]}
+    assert (rows["main"]["trace_id"], rows["side"]["parent_id"]) == ("a1", rows["main"]["id"])
 
 
 def test_responses_rows_are_joined_on_request():

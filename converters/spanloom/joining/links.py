@@ -87,16 +87,14 @@ def _are_one_call(one: Mark, other: Mark) -> bool:
     if one.address[0] == other.address[0]:
         return False
     overlap = 0 < one.start <= other.end and 0 < other.start <= one.end
-    if one.response_id and one.response_id == other.response_id:
+    share_id = one.response_id is not None and one.response_id == other.response_id
+    if share_id and overlap:  # Tracers differ in what they record of the input.
         same_question = one.question == other.question or not (one.question and other.question)
-        return same_question and _end_alike(one.recent, other.recent) and (overlap or not _are_strangers(one, other))
-    return (
-        overlap
-        and one.exact == other.exact
-        and (one.prompt == other.prompt or not (one.prompt and other.prompt))
-        and not (one.is_chained or other.is_chained or _are_strangers(one, other))
-        and _is_telling(one)
-    )
+        return same_question and _end_alike(one.recent, other.recent)
+    is_same = one.exact == other.exact and (one.prompt == other.prompt or not (one.prompt and other.prompt))
+    if not is_same or _are_strangers(one, other):  # A cache gives strangers one response, with one id.
+        return False
+    return share_id or (overlap and _is_telling(one) and not (one.is_chained or other.is_chained))
 
 
 def _are_strangers(one: Mark, other: Mark) -> bool:

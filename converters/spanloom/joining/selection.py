@@ -38,6 +38,7 @@ class Selection:
         self._made = made if self._format.is_training_set else {}
         self._holders: dict[Turn, Part] = {}  # For each turn that is written: the part whose row first holds it.
         self._refusals: dict[Turn, _Refusal] = {}
+        self._ends = {part.row.id: turn for turn in turns for part in turn.ending}
         self._roots: dict[Turn, Turn] = {}
         self._after_context: set[Turn] = set()
         self._continued = {turn.best.parent for turn in turns}
@@ -63,8 +64,7 @@ class Selection:
         if self._format.is_training_set:
             self._refusals = {turn: refusal for turn in ends if (refusal := self._refusal(turn))}
         candidates = {turn for turn in ends if turn not in self._refusals}
-        # Of two branches of one length, the later is the one that the user went on with.
-        for end in sorted(candidates, key=lambda turn: (turn.depth, turn.best.part.start, turn.number), reverse=True):
+        for end in sorted(candidates, key=_precedence, reverse=True):
             if end in self._holders or end in self._refusals:
                 continue
             if self._format.is_training_set and not self._format.has_weights and self._roots[end] in self._holders:
@@ -110,7 +110,10 @@ class Selection:
         if conversation is None:
             last, is_joined = _last_part(end) or end.best.part, self._options.joins(self._name)
             conversation = conversation_of(path, last, new, for_training=is_training, is_joined=is_joined)
-            if is_first and remember:
+            if parent_id := conversation.row.parent_id:
+                parent = self._ends.get(parent_id)
+                conversation.row.parent_id = self._holders[parent].row.id if parent in self._holders else parent_id
+            elif is_first and remember:
                 self._made[end] = conversation
         if is_training:
             teaches = [turn not in self._holders and _is_teachable(turn) for turn in path]
@@ -123,15 +126,23 @@ class Selection:
         """Call it after `rows`. Each conversation that passed the filters has either a row or one of these."""
         for turn in self._turns:
             holder = self._holders.get(turn)
-            for part in turn.ending:
-                if not part.passes or part is holder:
-                    continue
-                refusal = _unfit(part) if self._format.is_training_set else None
-                if refusal is None and holder and holder not in turn.ending:
-                    refusal = ExclusionReason.SUPERSEDED, f"The row of trace {holder.row.trace_id} holds it."
-                elif refusal is None and not holder and part is _last_part(turn):
-                    refusal = self._refusals.get(turn)
-                yield Exclusion(self._name, *(refusal or _SAME_CALL), part.row.trace_id, part.row.id)
+            left = [part for part in turn.ending if part.passes and part is not holder]
+            if not left:
+                continue
+            if holder and holder not in turn.ending:
+                held = ExclusionReason.SUPERSEDED, f"The row of trace {holder.row.trace_id} holds it."
+                reasons: dict[Part, _Refusal] = dict.fromkeys(left, held)
+            else:
+                reasons = {_last_part(turn) or left[0]: self._refusals[turn]} if turn in self._refusals else {}
+            for part in left:
+                own = _unfit(part) if self._format.is_training_set else None
+                reason, detail = own or reasons.get(part, _SAME_CALL)
+                yield Exclusion(self._name, reason, detail, part.row.trace_id, part.row.id)
+
+
+def _precedence(end: Turn) -> tuple[bool, int, float, int]:
+    """Main rows are written first, as others refer to them. Of equal branches, the user went on with the later."""
+    return end.best.part.row.kind == "main", end.depth, end.best.part.start, end.number
 
 
 def _is_teachable(turn: Turn) -> bool:
