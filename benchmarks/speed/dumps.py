@@ -5,10 +5,14 @@ import random
 import shutil
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import orjson
+
+from spanloom.ids import make_id
+from tests.job import otlp
 
 
 class Mix(NamedTuple):
@@ -183,3 +187,49 @@ def gzipped(source: Path, folder: Path) -> None:
     for path in source.iterdir():
         with path.open("rb") as plain, gzip.open(folder / f"{path.name}.gz", "wb", compresslevel=3) as packed:
             shutil.copyfileobj(plain, packed)
+
+
+def _dotted(attributes: dict, prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Attributes as an OpenTelemetry SDK holds them: flat, with content as JSON text."""
+    for key, value in attributes.items():
+        name = prefix + key
+        if name.endswith((".messages", ".message", ".definitions")) or name in ("gen_ai.input", "gen_ai.output"):
+            if type(value) is dict and name in ("gen_ai.input", "gen_ai.output") and prefix:
+                yield from _dotted(value, f"{name}.")
+            else:
+                yield name, value if type(value) is str else orjson.dumps(value).decode()
+        elif type(value) is dict:
+            yield from _dotted(value, f"{name}.")
+        else:
+            yield name, value
+
+
+def _requests(path: Path) -> Iterator[dict]:
+    """A file's spans in requests of 512, the size of an SDK's batch."""
+    resource = {"service.version": "2.4.1", "telemetry.sdk.name": "opentelemetry", "telemetry.sdk.language": "python"}
+    with path.open("rb") as file:
+        while lines := list(islice(file, 512)):
+            spans = []
+            for span in map(orjson.loads, lines):
+                start, end = (
+                    int(datetime.fromisoformat(span[key]).timestamp() * 1e3) for key in ("started_at", "ended_at")
+                )
+                parent = span["parent_span_id"] and make_id(span["parent_span_id"], length=16)
+                ids = {"traceId": make_id(span["trace_id"]), "spanId": make_id(span["span_id"], length=16)}
+                times = {"startTimeUnixNano": f"{start}000000", "endTimeUnixNano": f"{end}000000"}
+                attributes = otlp.pairs(dict(_dotted(span["attributes"])))
+                rest = {"attributes": attributes, "status": {"code": 1}}
+                spans.append(ids | {"parentSpanId": parent, "name": span["name"], "kind": 1} | times | rest)
+            yield otlp.request(spans, **resource)
+
+
+def otlp_json(source: Path, folder: Path) -> None:
+    for path in source.iterdir():
+        with (folder / path.name).open("wb") as file:
+            file.writelines(orjson.dumps(request) + b"\n" for request in _requests(path))
+
+
+def otlp_protobuf(source: Path, folder: Path) -> None:
+    for path in source.iterdir():
+        with (folder / f"{path.stem}.binpb").open("wb") as file:
+            file.writelines(otlp.with_lengths([otlp.protobuf(request)]) for request in _requests(path))

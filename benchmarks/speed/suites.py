@@ -86,6 +86,17 @@ def scale(bench: Bench) -> Iterator[Row]:
     yield _slower("gzipped against plain", bench.job(packed, "--workers", 2), two)
 
 
+def otlp(bench: Bench) -> Iterator[Row]:
+    """The same night as OTLP, in requests of 512 spans. The ratio is how many times longer it takes."""
+    night = bench.dump("nightly")
+    as_json, as_protobuf = bench.changed(night, dumps.otlp_json), bench.changed(night, dumps.otlp_protobuf)
+    plain, ours = bench.job(night, repeats=2), bench.job(as_json, repeats=2)
+    sizes = [sum(path.stat().st_size for path in folder.iterdir()) for folder in (night, as_json)]
+    yield "OTLP/JSON against Orq's layouts, per byte", ours, plain, ours.seconds / plain.seconds * sizes[0] / sizes[1]
+    yield _slower("OTLP/JSON against Orq's layouts, per span", ours, plain)
+    yield _slower("protobuf against OTLP/JSON, per span", bench.job(as_protobuf, repeats=2), ours)
+
+
 def library(bench: Bench) -> Iterator[Row]:
     """One core, through the public classes, in CPU time per trace. The ratio is how many times faster."""
     for mix in TRACES:
@@ -131,7 +142,7 @@ def rest(bench: Bench) -> Iterator[Row]:
     yield _slower("as many messy traces", bench.job(scratch / "messy.jsonl"), chat)
 
 
-SUITES = {suite.__name__: suite for suite in (job, library, startup, rest, scale)}
+SUITES = {suite.__name__: suite for suite in (job, otlp, library, startup, rest, scale)}
 SCRIPTS = {
     "edges": [
         ("differential.run", "--runs", "200", "--exchanges", "2"),
