@@ -50,6 +50,7 @@ def test_a_log_that_starts_with_other_text_is_read(tmp_path, start):
 
 
 DUMP = jsonl(trace("t"))
+ZIP = zipped({"a.jsonl": DUMP})
 REFUSED = {
     "7-Zip": b"7z\xbc\xaf\x27\x1c" + bytes(40),
     "LZ4": b"\x04\x22\x4d\x18" + DUMP,
@@ -59,10 +60,13 @@ REFUSED = {
     "byte order mark": DUMP.decode().encode("utf-16-be"),
     "compressed twice": gzip.compress(gzip.compress(DUMP)),
     "another archive": tarred({"inner.zip": zipped({"a.jsonl": DUMP})}),
-    "zip archive is cut": zipped({"a.jsonl": DUMP})[:-30],
+    "zip archive is cut": ZIP[:-30],
     "tar archive is cut": tarred({"a.jsonl": DUMP, "b.jsonl": DUMP})[:2048],
     "damaged at byte": tarred({"a.jsonl": DUMP, "b.jsonl": DUMP}).replace(b"b.jsonl", b"c.jsonl"),
     "corrupt": bz2.compress(DUMP) + b"BZh9 and no more of it",
+    "NUL bytes": gzip.compress(bytes(300_000)),
+    "is binary": b"\xff" + protobuf(request(spans([0])))[1:],
+    "In a.jsonl: The archive is corrupt": ZIP[:37] + b"\xff" + ZIP[38:],
     "Jaeger": jsonl([{"data": [{"traceID": "a", "spans": [{"spanID": "b", "tags": []}] * 3, "processes": {}}] * 2}]),
     "Zipkin": jsonl([[{"traceId": "a", "id": "b", "localEndpoint": {}}]]),
     "Langfuse": jsonl([{"id": "o", "trace_id": "a", "type": "GENERATION", "input": "Hi"}] * 2),
@@ -73,7 +77,7 @@ REFUSED = {
 
 def test_other_data_is_refused_by_name_and_fails_a_gate(tmp_path):
     for number, data in enumerate(REFUSED.values()):
-        write(tmp_path / "in" / f"{number:02}", data)
+        write(tmp_path / "in" / (f"{number:02}.gz" if data[0] == 0x1F else f"{number:02}"), data)
     manifest = dumps.convert(tmp_path / "in", tmp_path / "out")
     rejected = sorted(rows(tmp_path / "out", "rejected"), key=lambda row: row["source"])
     assert [name for name, row in zip(REFUSED, rejected, strict=True) if name not in row["detail"]] == []

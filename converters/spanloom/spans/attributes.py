@@ -78,9 +78,12 @@ class AttributeFinder:
         gathered: Json = {}
         spread: Json = {}
         for key, value in attributes.items():
-            prefix = max((prefix for prefix in self._list_prefixes if key.startswith(prefix)), key=len, default="")
+            if not key.startswith(self._list_prefixes):
+                gathered[key] = value
+                continue
+            prefix = max((prefix for prefix in self._list_prefixes if key.startswith(prefix)), key=len)
             path = key[len(prefix) :].split(".")
-            if not prefix or not path[0].isdecimal() or len(path) > 32:
+            if not path[0].isdecimal() or len(path) > 32:
                 gathered[key] = value
                 continue
             node = spread.setdefault(prefix[:-1], {})

@@ -134,6 +134,12 @@ def request_contents(request: Json) -> list[Any] | None:
     return spans + logs.records()
 
 
+def owner_of(record: Json) -> tuple[str, str]:
+    """A log record's trace id and span id."""
+    trace_id = as_hex(first_of(record, "traceId", "trace_id"))
+    return str(trace_id or ""), str(_span_id(first_of(record, "spanId", "span_id")) or "")
+
+
 class LogGroups:
     """Gathers the GenAI log records of one export request into one record for each span."""
 
@@ -144,9 +150,7 @@ class LogGroups:
         """Gives its trace and span ids; None for a log record that is not about a model call."""
         if type(record) is not dict or not (event := _as_event(record)):
             return None
-        trace_id = as_hex(first_of(record, "traceId", "trace_id"))
-        key = str(trace_id or ""), str(_span_id(first_of(record, "spanId", "span_id")) or "")
-        self._events.setdefault(key, []).append(event)
+        self._events.setdefault(key := owner_of(record), []).append(event)
         return key
 
     def records(self) -> list[Json]:

@@ -2,7 +2,7 @@
 
 import math
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from google.protobuf.message import DecodeError
@@ -76,8 +76,16 @@ def _value(boxed: Any) -> Any:
     return value
 
 
-def _members(pairs: Iterable[Any]) -> Json:
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+def _members(pairs: Sequence[Any]) -> Json:
+    """Each access to a message's field makes a new object, so there are as few as can be."""
+    members: Json = {}
+    for pair in pairs[:]:
+        boxed = pair.value
+        if text := boxed.string_value:
+            members[pair.key] = text
+        else:
+            members[pair.key] = boxed.int_value if boxed.HasField("int_value") else _value(boxed)
+    return members
 
 
 def resource_attributes(data: bytes) -> Json:

@@ -56,7 +56,7 @@ def zip_members(stream: IO[bytes]) -> Iterator[Member]:
         if member.filename.endswith("/"):
             continue
         try:
-            if member.header_offset < 0:
+            if not 0 <= member.header_offset < archive.start_dir:
                 raise ValueError("bad offset")
             opened = archive.open(member)
         except (zipfile.BadZipFile, RuntimeError, ValueError):

@@ -36,7 +36,7 @@ def is_other_file(content: FileReader, name: str, source: Source) -> bool:
         return not (probe_atif(start) or is_archive or (is_named_like_data and (hinted or content.fault)))
     if is_named_like_data or content.fault or forms.starts_like_json(start) or forms.refusal(start):
         return False
-    if forms.is_protobuf(start):
+    if forms.shows_protobuf(start):
         return source != "spans"
     if forms.is_named_like_prose(name):
         return True
@@ -47,9 +47,12 @@ def check_form(content: FileReader, source: Source) -> None:
     """Raises `Rejected`, naming the form, if the file holds data in one that is not read."""
     if source == "spans" and forms.is_protobuf(content.start):
         return
+    if content.base and not content.start:
+        raise Rejected(Reason.FILE_UNREADABLE, "The file holds only NUL bytes, as a crash can leave it.")
     if refusal := forms.refusal(content.start):
         raise refusal
-    if forms.is_binary(content.start) and not forms.shows_records(content.peek(_SEARCHED), source):
+    is_binary = forms.is_binary(content.start) or forms.shows_protobuf(content.start)
+    if is_binary and not forms.shows_records(content.peek(_SEARCHED), source):
         raise Rejected(Reason.FILE_UNREADABLE, f"The file is binary, in no form that --from {source} reads.")
 
 
@@ -68,7 +71,13 @@ def what_streams(content: FileReader, source: Source) -> Streams:
 
 def read_trajectory_file(content: FileReader, part: FileRange, store: Storage) -> tuple[str, bytes, dict[str, str]]:
     """A file with the files that it names folded in: its trace id, the document, and those files with their ids."""
-    loaded = {part.file.path: content.read_all(MAX_SIZE)}
+    data, repairs = content.read_all(MAX_SIZE), Losses()
+    document = _document(data, repairs)
+    trace_id = _file_id(data, document)
+    is_sound = type(document) is dict and type(document.get("steps")) is list and not repairs and len(data) <= MAX_SIZE
+    if is_sound and b"_trajectory_ref" not in data:  # It names no file, so upgrading can wait for the next stage.
+        return trace_id, data.removeprefix(BOM), {}
+    loaded = {part.file.path: data}
 
     def load(path: str) -> bytes:
         if path not in loaded:
@@ -78,8 +87,6 @@ def read_trajectory_file(content: FileReader, part: FileRange, store: Storage) -
             loaded[path] = store.read(path)
         return loaded[path]
 
-    document = _document(loaded[part.file.path])
-    trace_id = _file_id(loaded[part.file.path], document)
     trajectory, absorbed = follow_atif(part.file.path, root=part.root or ".", load=load)
     if Loss.DOCUMENT_CUT in trajectory.losses and (cut := parse_atif(loaded[part.file.path]).cut):
         detail = f"The document is cut at byte {cut.at}. What precedes the cut was read."
@@ -93,7 +100,7 @@ def read_trajectory_file(content: FileReader, part: FileRange, store: Storage) -
     name = part.file.path.rpartition("/")[2].encode(errors="replace")
     may_cycle = any(name in loaded[path] for path in absorbed)
     taken = {
-        storage.resolved(path): _file_id(loaded[path], _document(loaded[path]))
+        storage.resolved(path): _file_id(loaded[path], _document(loaded[path], Losses()))
         for path in absorbed
         if not (may_cycle and _outranks(path, part, load))
     }
@@ -108,9 +115,9 @@ def _outranks(path: str, part: FileRange, load: Callable[[str], bytes]) -> bool:
     return own in map(storage.resolved, follow_atif(path, root=part.root or ".", load=load).absorbed)
 
 
-def _document(data: bytes) -> Any:
+def _document(data: bytes, repairs: Losses) -> Any:
     try:
-        return parse_json(data.removeprefix(BOM), jsonio.MAX_DEPTH, Losses())
+        return parse_json(data.removeprefix(BOM), jsonio.MAX_DEPTH, repairs)
     except Rejected:
         return None
 

@@ -57,14 +57,19 @@ class FileReader:
         self.is_verbatim = inflation is None
         """Whether an offset into what is read is also one into the file on disk."""
         self._ahead: deque[bytes] = deque()
-        self._chunks: Iterator[bytes] = iter(partial(stream.read, compression.CHUNK), b"")
-        if part.start:
-            stream.seek(part.start)
-        elif (unpacked := compression.unpacking(stream)) is not None:
-            self._chunks, self.is_verbatim = unpacked, False
+        self._chunks = self._unpacked(stream, part.start)
         self.start = self.peek(compression.CHUNK)
         if not part.start:
             self._find_text()
+
+    def _unpacked(self, stream: IO[bytes], start: int) -> Iterator[bytes]:
+        if start:
+            stream.seek(start)
+        elif (unpacked := compression.unpacking(stream)) is not None:
+            self.is_verbatim = False
+            yield from unpacked
+            return
+        yield from iter(partial(stream.read, compression.CHUNK), b"")
 
     def _find_text(self) -> None:
         if encoding := forms.marked_encoding(self.start):
@@ -93,6 +98,10 @@ class FileReader:
         except compression.DAMAGE as error:
             detail = f"The archive is corrupt ({str(error).partition(' (b')[0]}). What precedes the damage was read."
             self.fault = Rejected(Reason.FILE_UNREADABLE, detail)
+        except OSError as error:
+            if str(error) != "Invalid data stream":  # How a zip's bzip2 member reports damage.
+                raise
+            self.fault = Rejected(Reason.FILE_UNREADABLE, "The archive is corrupt. What precedes the damage was read.")
         self._chunks = iter(())
         return b""
 

@@ -10,7 +10,7 @@ BOM = b"\xef\xbb\xbf"
 _BLANK = BOM + b" \t\r\n"
 
 _NAMED_LIKE_DATA = re.compile(
-    r"\.((json|jsonl|ndjson)([.-][\d._T-]+)?(\.(bz2|xz|zip|br|lz4|snappy|sz|zz))?|gz|gzip|zst|zstd|binpb)$",
+    r"\.((json|jsonl|ndjson)([.-][\d._T-]+)?(\.(bz2|xz|zip|br|lz4|snappy|sz|zz))?|gz|gzip|zst|zstd|binpb|pb|otlp)$",
     re.IGNORECASE,
 )
 _NAMED_LIKE_PROSE = re.compile(r"\.(md|rst|html?|py|ipynb|[jt]s|sh|ya?ml|toml)$", re.IGNORECASE)
@@ -70,6 +70,11 @@ def starts_like_json(start: bytes) -> bool:
 
 def is_protobuf(start: bytes) -> bool:
     return bool(_PROTOBUF.match(start))
+
+
+def shows_protobuf(start: bytes) -> bool:
+    """Even if its first bytes are damaged: nearly every OTLP resource has this attribute."""
+    return is_protobuf(start) or b"\x0cservice.name\x12" in start
 
 
 def is_tar(start: bytes) -> bool:

@@ -143,7 +143,7 @@ class Keyer:
             self._end_array()
 
     def _add_log(self, frame: Frame) -> None:
-        if frame.request != self._log_request or self._log_bytes > _MOST_LOG_BYTES:
+        if frame.request != self._log_request:
             self._end_logs()
             self._log_request = frame.request
         if not may_be_about_a_call(frame.data):
@@ -154,6 +154,10 @@ class Keyer:
             record = read_log_record(frame.data)
         else:
             record = self._parsed(frame)
+        if record and self._log_bytes > _MOST_LOG_BYTES:  # A span's records stay together, which keeps their order.
+            is_new = otlp.owner_of(record) not in self._log_places
+            if is_new or self._log_bytes > self._limits.record_mb * 1e6:
+                self._end_logs()
         if key := self._logs.add(record):
             self._log_places.setdefault(key, frame)
             self._log_bytes += frame.length
