@@ -64,7 +64,7 @@ def test_every_encoding_gives_the_rows_of_the_library(tmp_path, name):
 
 def test_log_records_reach_their_span_from_any_file_and_are_read_once(tmp_path):
     traces, logs, _ = otlp.every_signal()
-    write(tmp_path / "in" / "a.binpb", protobuf(logs))
+    write(tmp_path / "in" / "a.binpb", protobuf(logs) * 2)
     write(tmp_path / "in" / "b.json.gz", gzip.compress(jsonl([traces])))
     write(tmp_path / "in" / "c.json", json.dumps([logs, logs]).encode())
     dumps.convert(tmp_path / "in", tmp_path / "out")
@@ -159,6 +159,7 @@ def test_a_request_cut_by_a_restart_fails_a_gate_and_the_next_is_read(tmp_path, 
     data = first[: first.index(end)] + b"\n" + jsonl([request(spans([2]))])
     manifest = dumps.convert(write(tmp_path / "a.json", data), tmp_path / "out")
     assert conversations(tmp_path / "out") == {trace_id(n): said(n, 1 if n == 1 else 2) for n in range(3)}
+    assert [row["status"] for row in rows(tmp_path / "out")] == ["ok", "incomplete", "ok"]
     assert "max_damaged_files" in gates(manifest)
 
 

@@ -9,6 +9,7 @@ from spanloom.ids import content_id
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.rows.documents import document_trace_id, documents_in
+from spanloom.rows.models import FILE_REASONS
 from spanloom.spans import otlp, records
 from spanloom.spans.framing.frames import EXCERPT, Frame
 from spanloom.spans.framing.legible import Legible
@@ -44,6 +45,7 @@ class Keyer:
         self._array_has_ids = self._array_has_damage = False
         self._without_id: list[tuple[Frame, bytes]] = []  # Its spans that have no trace id.
         self._without_id_size = 0
+        self._latest: str | None = None  # The trace of the last record that was read from an export request.
 
         self._logs = otlp.LogGroups()  # Those of the export request that is being read.
         self._log_places: dict[tuple[str, str], Frame] = {}
@@ -84,6 +86,7 @@ class Keyer:
 
     def _keep(self, trace_id: str, frame: Frame, data: bytes | None, prefix: bytes = b"") -> None:
         self._fragments.add(trace_id, frame, data, prefix)
+        self._latest = trace_id if prefix else None
         self._spans += 1
         self._bytes += frame.length if data is None else len(data)
         self._bad_in_a_row, self._array_has_ids = 0, True
@@ -161,6 +164,7 @@ class Keyer:
         if key := self._logs.add(record):
             self._log_places.setdefault(key, frame)
             self._log_bytes += frame.length
+            self._latest = key[0]
         else:
             self._builder.counts.count("log_records_skipped")
 
@@ -213,7 +217,7 @@ class Keyer:
                 fault = Rejected(Reason.NO_TRACE_ID, "The span has no trace id, though others near it do.")
                 self._reject(fault, frame, size=len(data))
         self._without_id, self._without_id_size, self._array_id = [], 0, None
-        self._array_has_ids = self._array_has_damage = False
+        self._array_has_ids, self._array_has_damage, self._latest = False, False, None
 
     def _reject(self, fault: Rejected, frame: Frame, *, size: int | None = None) -> None:
         """`size` is how much of the frame is lost, if not all."""
@@ -233,6 +237,8 @@ class Keyer:
             self._array_has_damage = self._array_has_damage or frame.array is not None
             for trace_id in legible.trace_ids if size else ():
                 self._fragments.notes_on(trace_id).lost.append(legible.span_id)
+        if fault.reason in FILE_REASONS and self._latest and not legible.trace_id:
+            self._fragments.notes_on(self._latest).lost.append("")  # What was cut off most likely went on with it.
         line = None if self._part.start else frame.line or None
         place = Place(self._part.file.path, frame.offset, frame.length, line)
         data = b"" if is_protobuf else frame.data

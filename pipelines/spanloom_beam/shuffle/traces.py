@@ -114,9 +114,10 @@ class RawTrace(msgspec.Struct):
                 yield Record(fragment.prefix + data, fragment, 3 * number)
 
     def spans(self) -> list[Json]:
-        """The spans and groups of log records, in no particular order. Converting reports any that cannot be parsed."""
+        """The raw records that can be parsed, in no particular order. Converting the trace reports the others."""
         with OpenFiles() as files:
-            return parse_records([record.data for record in self.records(files)], MAX_DEPTH).values
+            records = [record.data for record in self.records(files)]
+        return parse_records(records, MAX_DEPTH, lambda value: [value]).values
 
     def otel(self) -> OtelTrace:
         return read_trace(self.spans(), trace_id=self.trace_id)

@@ -65,6 +65,8 @@ class ProtobufFramer:
                 end = cursor.offset + int.from_bytes(length[:4])
             try:
                 while cursor.offset < end if end else cursor.fill():
+                    if not end:  # Nothing shows where a bare request ends, so each resource counts as one.
+                        self._request = cursor.offset
                     tag, stop = self._field(end)
                     if tag != _DESCRIPTION:
                         raise _damaged()
