@@ -163,6 +163,14 @@ def test_a_request_cut_by_a_restart_fails_a_gate_and_the_next_is_read(tmp_path, 
     assert "max_damaged_files" in gates(manifest)
 
 
+def test_two_spans_that_lost_bytes_have_joined_are_neither_traces(tmp_path):
+    first, second = (json.dumps(otlp.span(number, 1)).encode() for number in (0, 1))
+    data = jsonl([request([otlp.span(0, 0), "here", otlp.span(1, 0)])])
+    joined = first[: first.index(b'"name"')] + second[1:]
+    dumps.convert(write(tmp_path / "a.json", data.replace(b'"here"', joined)), tmp_path / "out")
+    assert [row["status"] for row in rows(tmp_path / "out")] == ["incomplete"] * 2
+
+
 def test_a_corrupt_compressed_request_costs_only_itself(tmp_path):
     messages = [compress(protobuf(request(spans([n]))), "zstd") for n in range(3)]
     messages[1] = messages[1][:20] + bytes(30) + messages[1][50:]

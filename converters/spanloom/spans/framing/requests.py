@@ -67,6 +67,7 @@ _LIST_OF_OBJECTS = re.compile(rb"\[\s*+\{")
 _AFTER_RECORD = re.compile(rb'\s*+(?:\]|,\s*+(?!")|$)|\s*?\n')
 _CLOSED = re.compile(rb"(?:\][^\[\]]{0,300}\}\s*+){3}[\s,}\]]*+$")
 _PLAIN_ID = re.compile(rb'\{\s*+"traceId"\s*+:\s*+"([0-9a-f]{32})"')
+_ID_MEMBER = re.compile(rb'"traceId"\s*+:')
 _ORIGINAL_ID = slots.ORIGINAL_TRACE_ID.encode()
 
 
@@ -235,9 +236,13 @@ class Request:
 
 
 def _trace_id(span: bytes) -> str | None:
+    """Raises `Rejected` for the start of one span joined to the end of another, as a lost block leaves them."""
+    is_repeated = span.find(b'"traceId"', span.find(b'"traceId"') + 1) > 0
+    if is_repeated and b'"links"' not in span and len(_ID_MEMBER.findall(span)) > 1:
+        raise _misplaced()
     if _ORIGINAL_ID in span:
         return None
-    if plain := _PLAIN_ID.match(span):
+    if not is_repeated and (plain := _PLAIN_ID.match(span)):
         return plain[1].decode()
     head = head_of(span)
     recorded = head and (head.traceId or head.trace_id)
