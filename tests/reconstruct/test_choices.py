@@ -190,6 +190,10 @@ DOUBTS = {
         ],
         ["main incomplete s:s u:q1 a:a1 s:t u:q2 a:a2"],
     ),
+    "a fork that may be a window over a repeated turn": (
+        [call("c1", 0, [Q1], A1), call("c2", 2, [Q1, A1, Q1], A1), call("c3", 4, [Q1, A1, Q2], A2)],
+        ["main incomplete u:q1 a:a1 u:q1 a:a1", "side incomplete u:q1 a:a1 u:q2 a:a2"],
+    ),
     "a window that opens at a reminder": (
         [call("c1", 0, [S, Q1], A1), call("c2", 2, [S, Q1, A1, T, Q2], A2), call("c3", 4, [S, T, Q2, A2, Q3], A3)],
         ["main ok s:s u:q1 a:a1 s:t u:q2 a:a2 u:q3 a:a3"],

@@ -131,7 +131,7 @@ def _may_be_a_turn(thread: Thread, blank: Call, at: int, *, is_alike: bool) -> b
         return is_alike and (blank.agent is thread[-1].agent or thread[-1].calls_tools)
     if at == 0:
         return is_alike and not blank.failed and not any(call.resends_history for call in thread[:_REACH])
-    return not blank.failed and Loss.TURN_JOINED in thread[at].losses
+    return not blank.failed and (Loss.TURN_JOINED in thread[at].losses or (is_alike and thread[at].trimmed > 0))
 
 
 def _place(thread: Thread, blank: Call, at: int) -> bool:

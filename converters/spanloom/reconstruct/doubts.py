@@ -7,10 +7,13 @@ from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, Thread, same_prompt
 from spanloom.reconstruct.pieces import ASSISTANT, is_silent
 
+_REACH = 4
+"""How many threads that end in one reply are compared with each history, which keeps the work linear."""
+
 
 def doubt_order(calls: list[Call]) -> None:
     """With no times and a trimmed or cut history, a reply that was given twice looks like one recorded twice."""
-    is_partial = any(call.trimmed or Loss.INPUT_CUT in (call.span.input_losses or ()) for call in calls)
+    is_partial = any(map(_is_partial, calls))
     if not is_partial or all(one.start != other.start for one, other in pairwise(calls)):
         return
     repliers: dict[Hashable, Call] = {}
@@ -32,21 +35,34 @@ def doubt_last_reply(thread: Thread) -> None:
 
 def doubt_split(threads: list[Thread]) -> None:
     """One thread's last reply in another's history, where no link explains it, shows one conversation cut in two."""
-    endings: dict[Hashable, Thread] = {}
+    endings: dict[Hashable, list[Thread]] = {}
     for thread in threads if len(threads) > 1 else ():
         if last := next((call for call in reversed(thread) if not call.gave_no_answer), None):
             piece = last.reply_pieces[-1]
-            endings[piece.key, piece.call_id] = thread
+            endings.setdefault((piece.key, piece.call_id), []).append(thread)
     for thread in threads if endings else ():
         for call in thread:
             for at, piece in enumerate(call.pieces):
-                other = endings.get((piece.key, piece.call_id), thread)
-                if other is thread:
-                    continue
-                # A reply such as "OK." may be in the linked part too. That counts if the other thread began midway.
-                is_unexplained = at >= call.at + call.reply_found or other[0].trimmed or _opens_with_reply(other[0])
-                if is_unexplained and not call.same_input and _may_continue(call, other[-1]):
-                    call.losses[Loss.READING_UNCERTAIN] = other[-1].losses[Loss.READING_UNCERTAIN] = 1
+                for other in endings.get((piece.key, piece.call_id), [])[:_REACH]:
+                    # A reply such as "OK." may be earlier in the history too. That counts if the other began midway.
+                    is_unexplained = at >= call.at or other[0].trimmed or _opens_with_reply(other[0])
+                    if other is not thread and is_unexplained and _may_continue(call, other[-1]):
+                        call.losses[Loss.READING_UNCERTAIN] = other[-1].losses[Loss.READING_UNCERTAIN] = 1
+
+
+def doubt_forks(threads: list[Thread]) -> None:
+    """Where histories are trimmed or cut, what looks like a fork is more likely a link to the wrong call."""
+    forks = [thread for thread in threads if thread[0].before and not thread[-1].is_aside]
+    homes = {call: number for number, thread in enumerate(threads) for call in thread} if forks else {}
+    partial = {number for call, number in homes.items() if _is_partial(call)}
+    for fork in forks:
+        if (stem := fork[0].before) and (homes[fork[0]] in partial or homes[stem] in partial):
+            fork[0].losses[Loss.READING_UNCERTAIN] = stem.losses[Loss.READING_UNCERTAIN] = 1
+
+
+def _is_partial(call: Call) -> bool:
+    is_window = call.trimmed and not call.facts.previous_response_id
+    return bool(is_window) or Loss.INPUT_CUT in (call.span.input_losses or ())
 
 
 def _opens_with_reply(call: Call) -> bool:
@@ -54,7 +70,8 @@ def _opens_with_reply(call: Call) -> bool:
 
 
 def _may_continue(call: Call, earlier: Call) -> bool:
-    return call.follows(earlier) and not earlier.same_input and same_prompt(call, earlier)
+    are_drafts = call.is_aside or earlier.is_aside
+    return call.follows(earlier) and not are_drafts and same_prompt(call, earlier)
 
 
 def doubt_lost_opening(main: Thread, others: list[Thread]) -> None:

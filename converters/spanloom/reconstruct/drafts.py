@@ -14,6 +14,8 @@ from spanloom.reconstruct.tool_runs import ToolRuns
 
 _SHORT = 20
 """A user message of at most this many characters, such as "yes", is one that people do repeat."""
+_REPEAT = 4
+"""A draft's reply is looked for among this many of the last pieces of its own history."""
 
 
 def _input_key(call: Call) -> Hashable:
@@ -94,3 +96,6 @@ def mark_drafts(threads: list[Thread]) -> None:
             if id(last.same_input) not in standing:
                 standing[id(last.same_input)] = max(last.same_input, key=lambda call: (call in continued, call.rank))
             last.is_aside = standing[id(last.same_input)] is not last
+            # After `Q A Q → A`, the input `Q A Q` may also be a window that has moved on by one turn.
+            if last.is_aside and last.reply_pieces[-1].key in keys(last.pieces[-_REPEAT:]):
+                standing[id(last.same_input)].losses[Loss.READING_UNCERTAIN] = 1

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import accumulate, islice
 from operator import attrgetter
 
+from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, same_prompt
 from spanloom.reconstruct.link_scores import Link, LinkScorer, Score, has_model_turn, position_order
 from spanloom.reconstruct.pieces import (
@@ -195,6 +196,8 @@ class Linker:
 
         def is_open(other: Call) -> bool:
             if not other.gave_no_answer or other in self.continued or (other.rank > call.rank and call.failed):
+                return False
+            if not other.failed and other.reply_gap is Loss.ANSWER_CUT:  # It did answer, so there was no need to retry.
                 return False
             return same_prompt(call, other) or (other.parent_id == call.parent_id and call.follows(other))
 
