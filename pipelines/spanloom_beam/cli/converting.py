@@ -128,11 +128,11 @@ def _outcome(manifest: Json, is_new: bool) -> Outcome:
     counts = manifest["counts"]
     state = "published" if is_new else "unchanged"
     parts = [f"{state}: {counts['traces_converted']:,} traces converted, {counts['traces_rejected']:,} rejected"]
-    if absent := manifest["inputs"]["absent_days"]:
-        parts.append(f"no input for {', '.join(absent)}")
     if names := [name for name, count in manifest["names"].items() if not count]:
         parts.append(f"no trace has {', '.join(names)}")
     if late := counts["traces_late"]:
         parts.append(f"late scores for {late:,} trace(s) of other days")
+    if absent := manifest["inputs"]["absent_days"]:
+        parts.append(f"no input for {', '.join(absent)}")
     parts += [f"GATE FAILED: {gate['detail']} (gates.{gate['gate']})" for gate in manifest["failed_gates"]]
     return Outcome(3 if manifest["failed_gates"] else 0, "; ".join(parts))
