@@ -6,6 +6,7 @@ A record is one JSON value, or a span or log record that was cut out of an OTLP 
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 from msgspec.json import encode
@@ -17,8 +18,11 @@ from spanloom.losses import Losses
 from spanloom.spans import otlp
 from spanloom.spans.layouts import unwrap
 from spanloom.spans.reader import REPAIRS
+from spanloom.spans.repeats import RepeatParser
 
 _JSON, _PROTOBUF = b"\0j", b"\0p"
+_REPETITIVE_BYTES = 48_000
+"""A smaller trace repeats too little to repay the search for repeats."""
 _LARGE_TRACE_BYTES = 32_000_000
 
 Contents = Callable[[Any], Iterable[Json | Rejected]]
@@ -111,8 +115,11 @@ def parse_records(records: Sequence[bytes], depth: int, contents: Contents = spa
     parsed = ParsedRecords()
     resources: dict[bytes, Json] = {}
     by_length: dict[int, list[bytes]] = {}  # Cheaper than hashing every byte, as few records have the same length.
-    is_large, known = sum(map(len, records)) > _LARGE_TRACE_BYTES, dict[bytes, Json]()
-    for position, data in enumerate(records):
+    size = sum(map(len, records))
+    is_large, known = size > _LARGE_TRACE_BYTES, dict[bytes, Json]()
+    repeats = RepeatParser(depth) if contents is spans_in and size > _REPETITIVE_BYTES else None
+    for _, position in sorted([(len(data), position) for position, data in enumerate(records)]):
+        data = records[position]
         alike = by_length.setdefault(len(data), [])
         if alike and data in alike[-8:]:
             parsed.duplicates += 1
@@ -122,7 +129,8 @@ def parse_records(records: Sequence[bytes], depth: int, contents: Contents = spa
             if data.startswith((_JSON, _PROTOBUF)):
                 parsed.values.append(_parse_prefixed(data, depth, resources))
             else:
-                for value in _parse(data, contents, depth):
+                span = repeats.parse(data) if repeats else None
+                for value in _parse(data, contents, depth) if span is None else contents(span):
                     if isinstance(value, Rejected):
                         parsed.faults.append((position, value))
                     else:
@@ -133,6 +141,7 @@ def parse_records(records: Sequence[bytes], depth: int, contents: Contents = spa
             alike.append(data)
         for value in parsed.values[before:] if is_large else ():
             _share(value, known)
+    parsed.faults.sort(key=itemgetter(0))
     return parsed
 
 

@@ -1,0 +1,60 @@
+"""Leaving repeated histories and tools out of the parse changes nothing but the time that it takes."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanloom.spans.records import parse_records
+from spanloom.spans.repeats import RepeatParser
+from tests.messy.layouts import nested
+
+TOOLS = [{"name": "look", "description": "x" * 20_000, "parameters": {"type": "object"}}]
+
+
+def span(number, history, **more):
+    attributes = {"gen_ai.input.messages": history, "gen_ai.tool.definitions": TOOLS}
+    return more | {"trace_id": "t", "span_id": str(number), "attributes": attributes}
+
+
+def said(*texts):
+    return [{"role": "user", "content": text * 300} for text in texts]
+
+
+def numbered(items):
+    return {str(at): item for at, item in enumerate(items)}
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("form", [list, numbered])
+@pytest.mark.parametrize("nest", [dict, nested])
+def test_records_share_what_they_repeat(nest, form, indent):
+    spans = [span(len(history), form(history)) for history in (said("a"), said("a", "b"), said("a", "b", "c"))]
+    spans = [each | {"attributes": nest(each["attributes"])} for each in spans]
+    parser = RepeatParser(200)
+    parsed = [parser.parse(json.dumps(each, indent=indent).encode()) for each in spans]
+    assert parsed == spans
+    first, last = (each["attributes"] for each in parsed[::2])
+    first, last = (each.get("gen_ai.input.messages") or each["gen_ai"]["input"]["messages"] for each in (first, last))
+    assert first[0 if type(first) is list else "0"] is last[0 if type(last) is list else "0"]
+
+
+VALUES = st.sampled_from([0, 1, 1.0, 10, True, False, None, "", "\0cut", "]", [], {}, 2**70, *said("a", "b")])
+
+
+@given(st.lists(st.lists(VALUES, max_size=3), min_size=3, max_size=6), st.booleans())
+def test_any_histories_parse_as_they_do_alone(endings, also_outside):
+    histories = [said("a") + ending for ending in endings]
+    spans = [span(at, each, **({"input": each} if also_outside else {})) for at, each in enumerate(histories)]
+    parsed = parse_records([json.dumps(each).encode() for each in spans], 200).values
+    assert sorted(map(json.dumps, parsed)) == sorted(map(json.dumps, spans))
+
+
+def test_damage_and_depth_in_a_history_are_found_as_anywhere_else():
+    deep = json.loads("[" * 199 + "]" * 199)
+    histories = [said("a"), [*said("a"), deep], [*said("a"), float("nan")], [*said("a"), "BAD"]]
+    records = [json.dumps(span(at, each)).encode().replace(b"BAD", b"\xff") for at, each in enumerate(histories)]
+    parsed = parse_records(records, 200)
+    assert [(at, fault.reason) for at, fault in parsed.faults] == [(1, "nesting_too_deep"), (3, "invalid_utf8")]
+    assert [each["attributes"]["gen_ai.input.messages"][1:] for each in parsed.values] == [[], [None]]
