@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from spanloom_beam import Config, Run, open_pipeline
 from spanloom_beam.cli import converting, main
 from spanloom_beam.errors import RunFailed, UsageError
 from spanloom_beam.job import build
+from spanloom_beam.runners.local import SharedPool
 from spanloom_beam.write import replacing
 from tests.job import dumps
 from tests.job.dumps import START, conversations, files_in, listed, said, trace, traces, write
@@ -146,6 +148,8 @@ def test_what_counts_as_a_change(convert, tmp_path, monkeypatch):
     assert is_redone()
     assert is_redone("--overwrite")
     assert [is_redone("--redact-pattern", pattern) for pattern in ("one", "one", "two")] == [True, False, True]
+    monkeypatch.setenv("SPANLOOM_REDACT_KEY", "another key")
+    assert is_redone("--redact-pattern", "two")
     monkeypatch.setattr(replacing, "version", lambda _: "99")
     assert is_redone("--redact-pattern", "two")
 
@@ -190,6 +194,15 @@ def test_a_range_goes_on_past_bad_days_on_the_same_workers(tmp_path):
     assert [line[:18] for line in lines[-5:]] == [f"{day(at)}  exit {code}" for at, code in enumerate((0, 1, 2, 3, 0))]
     assert (done.returncode, set(lines[:-5])) == (1, {"fork False"})
     assert conversations(tmp_path / "nights" / day(4)) == {"day 4": said("day 4")}
+
+
+def test_a_day_that_loses_a_worker_does_not_fail_the_next():
+    config = Config(workers=2)
+    with closing(SharedPool()) as shared:
+        with pytest.raises(RunFailed, match="worker process died"), shared.lent(config) as pool:
+            pool.submit(os._exit, (1,)).result()
+        with shared.lent(config) as pool:
+            assert pool.submit(range, (2,)).result() == [0, 1]
 
 
 def test_a_signal_during_a_commit_lets_that_day_publish_and_stops_the_range(convert, tmp_path, monkeypatch):

@@ -37,10 +37,9 @@ class SharedPool:
             self._pool = WorkerPool(size)
         try:
             yield self._pool
-        except BaseException:
-            if self._pool and not self._pool.is_ready():
+        finally:
+            if self._pool and not self._pool.is_ready():  # The next run forks a new one.
                 self.close()
-            raise
 
     def close(self) -> None:
         if self._pool:

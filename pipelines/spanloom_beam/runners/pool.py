@@ -36,6 +36,7 @@ class WorkerPool:
     def __init__(self, size: int) -> None:
         self.most_in_flight = 4 * size
         self._processes: list[BaseProcess] = []
+        self._has_failed = False
         self._idle: SimpleQueue[Connection] = SimpleQueue()
         self._started_early: deque[tuple[_Task, Future[list[Any]]]] = deque()
         self._threads = ThreadPoolExecutor(size)  # Each sends a task to an idle worker, and waits.
@@ -71,6 +72,7 @@ class WorkerPool:
                 raise EOFError
             results: list[Any] | Exception = self._receiver.submit(connection.recv).result()
         except (EOFError, OSError):
+            self._has_failed = True
             raise RunFailed("a worker process died, perhaps killed for lack of memory") from None
         finally:
             self._idle.put(connection)
@@ -81,7 +83,7 @@ class WorkerPool:
     def is_ready(self) -> bool:
         """Whether every worker is alive and idle, and no call is left over, so that another run can use the pool."""
         is_idle = not self._started_early and self._idle.qsize() == len(self._processes)
-        return is_idle and all(process.is_alive() for process in self._processes)
+        return is_idle and not self._has_failed and all(process.is_alive() for process in self._processes)
 
     def close(self) -> None:
         for process in self._processes:

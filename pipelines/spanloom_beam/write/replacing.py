@@ -36,6 +36,7 @@ def describe_inputs(config: Config, files: list[File], absent: list[str]) -> Jso
     # The options may hold secrets. Hashed together with the files' versions, they cannot be guessed from the manifest.
     options = config.model_dump(mode="json", exclude=_WITHOUT_EFFECT)
     options["filter"]["trace_ids"].sort()
+    options["redact_key"] = config.redact_key if config.redact else ""  # A dump leaves it out.
     return {
         "files": len(files),
         "bytes": sum(file.size for file in files),
