@@ -49,7 +49,7 @@ def test_trl_puts_each_image_back_where_it_was(tmp_path):
     from datasets import load_dataset
 
     later = [ASK, ANSWER, says("user", inline(), "This?", inline("jpeg")), says("assistant", "Snow."), ASK, ANSWER]
-    records = [*conversation("later", *later), *conversation("none", ASK, ANSWER)]
+    records = [*conversation("later", *later), *conversation("none", says("user", "Hello."), ANSWER)]
     output = Output(tmp_path, records, to=["trl"], trl={"images": True})
     loaded = load_dataset(**dataset_args(output.folder, "trl"), cache_dir=str(tmp_path / "cache"))
     prepare = trl_function("prepare_multimodal_messages")
