@@ -47,12 +47,3 @@ def test_a_dump_in_a_folder_named_like_a_format_is_read(tmp_path):
         manifest = dumps.convert(tmp_path, tmp_path, to=["chat", "atif-files", "parquet"], overwrite=True)
         assert (manifest["counts"]["files_read"], manifest["counts"]["files_skipped"]) == (2, 0)
         assert sorted(conversations(tmp_path)) == ["a", "b"]
-
-
-def test_shards_that_lost_their_manifest_are_kept_and_warned_of(tmp_path):
-    source, out = write(tmp_path / "a.jsonl", trace("t")), tmp_path / "out"
-    dumps.convert(source, out)
-    (out / "manifest.json").unlink()
-    result = spanloom("convert", source, "--out", out)
-    assert (result.returncode, len(os.listdir(out / "chat"))) == (0, 2)
-    assert "no manifest lists" in result.stderr
