@@ -106,3 +106,7 @@ def test_claude_codes_bodies_go_to_the_call_with_their_response_id():
 )
 def test_a_body_that_claude_code_cut_or_wrote_to_a_file_is_flagged(request_record, code):
     assert code in codes(chat_rows(claude_code(request_record))[0])
+
+
+def test_claude_codes_spans_alone_are_rejected_with_the_setting_that_they_lack():
+    assert "OTEL_LOG_RAW_API_BODIES" in convert_trace(claude_code({})[:2], Options()).rejection.detail

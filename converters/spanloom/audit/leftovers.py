@@ -71,6 +71,9 @@ def explain_refusal(refusal: Rejected, spans: list[OtelSpan]) -> Rejected:
         return Rejected(
             Reason.NO_MESSAGE_CONTENT, f"The messages were uploaded elsewhere, and {names} only names them."
         )
+    if any(span.name == "claude_code.llm_request" for span in spans):
+        detail = "Claude Code records messages only in log records, and only with OTEL_LOG_RAW_API_BODIES=1."
+        return Rejected(Reason.NO_MESSAGE_CONTENT, detail)
     if names := _names(list(filter(_holds_messages, signs))):
         return Rejected(Reason.UNKNOWN_TRACER, f"The messages seem to be in {names}, in a form that is not read.")
     shows_call = any(facts_of(span).kind not in (TOOL, OTHER) and _shows_a_call(span) for span in spans)
