@@ -48,6 +48,11 @@ def test_a_history_that_no_trace_recorded_is_not_taught():
         assert (taught(found["openai-sft"]), found.get("trl")) == ({"a1": 1, "a2": 1}, None)
 
 
+def test_a_greeting_before_the_first_question_does_not_stop_a_row():
+    found = run([trace("a", 0, [bot("Welcome"), *exchange("a", 0)], score=1)], filter=GOOD)
+    assert (answers(found["openai-sft"]), answers(found["trl"])) == (["(Welcome) a0"], ["Welcome a0"])
+
+
 def test_a_missing_trace_in_the_middle_does_not_part_the_conversation():
     first, _, third = chat("a", 3)
     found = run([first, third])

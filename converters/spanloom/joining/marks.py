@@ -103,7 +103,7 @@ def marks_of(
             if step.tool_calls:  # With the calls before it, so that a repeated call has a key of its own.
                 calls = sha256(calls + reply).digest()
             if (role := roles.get(position)) is not None:
-                said = calls + question if step.tool_calls else reply + question * (len(reply) < _SHORT_REPLY)
+                said = calls + question if step.tool_calls else reply + question if len(reply) < _SHORT_REPLY else reply
                 start, end = step_times(step) if role is Role.RECORDED else (began, began)
                 yield Mark(
                     role=role,

@@ -144,10 +144,15 @@ def _response_ids(turns: list[Turn]) -> list[str | None] | None:
     found: list[str | None] = []
     for turn in turns:
         best, part = turn.best, turn.best.part
-        if not (turn.passes and all(best.own)):
+        if not turn.passes:
             found = []
-        if best.own and turn.passes:
+        elif best.own:
+            # Replies that came in its history have no id. If they are not its own, the list starts after them.
+            if all(best.own):
+                found += [None] * (len(best.own) - 1)
+            else:
+                found = []
             ids, recorded = part.row.response_ids or [], part.replies.recorded
-            later = len(recorded) - bisect_left(recorded, best.position)
-            found += [None] * (len(best.own) - 1) * all(best.own) + [ids[-later] if later <= len(ids) else None]
+            from_end = len(recorded) - bisect_left(recorded, best.position)
+            found.append(ids[-from_end] if from_end <= len(ids) else None)
     return found or None

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from spanloom.joining.parts import Part
@@ -56,8 +57,8 @@ class Selection:
         if not self._options.filter.where or all(best.own):
             return False
         # No filter has judged a reply that comes only from a history. A greeting before the first question needs none.
-        greetings = next((at for at, step in enumerate(best.steps) if step.source == "user"), 0) * (not best.parent)
-        return best.own.count(False) > sum(map(is_answer, best.steps[:greetings]))
+        opening = [] if best.parent else takewhile(lambda step: step.source != "user", best.steps)
+        return best.own.count(False) > sum(map(is_answer, opening))
 
     def rows(self) -> Iterator[Chosen]:
         ends = [turn for turn in self._turns if turn.passes and _last_part(turn)]

@@ -43,10 +43,10 @@ def open_run(folder: str, store: Storage = FROM_ENVIRONMENT) -> Json:
 
 
 def run_around(path: str) -> tuple[str | None, str | None]:
-    """For `out`, `out/chat` or a shard in it: the run's folder, and the format's if named. None where there is none."""
+    """For `out`, `out/chat` or a split or shard in it: the run's folder, and the format's if named. Else None."""
     storage.check_supported(path)
     above = os.path.dirname(path := path.rstrip("/") or path)
-    for folder, part in ((path, None), os.path.split(path), os.path.split(above)):
+    for folder, part in ((path, None), *map(os.path.split, (path, above, os.path.dirname(above)))):
         with suppress(ValueError):  # A dump may have a manifest.json of its own.
             if (part is None or part in FOLDERS) and manifest.read_manifest(folder or ".", FROM_ENVIRONMENT):
                 return folder or ".", part

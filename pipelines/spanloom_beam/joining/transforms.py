@@ -16,7 +16,8 @@ from spanloom_beam.runners.direct import LocalHandle, local_handle
 from spanloom_beam.runners.pool import TaskQueue
 from spanloom_beam.shuffle import Shuffle, packed_size
 
-_TASK_BYTES = 256 << 10
+_TASK_BYTES = dict.fromkeys(Stage, 4 << 20) | {Stage.ASSEMBLE: 512 << 10}
+"""A task sends an element to every group of the next shuffle, so tasks are large. Assembling is the slow stage."""
 _BATCHES = "batches"
 
 
@@ -67,7 +68,7 @@ class _RunStage(beam.DoFn):
         for value in group[1]:
             self._values.append(value)
             self._size += packed_size(value)
-        if self._size >= _TASK_BYTES:
+        if self._size >= _TASK_BYTES[self._stage]:
             yield from map(self._reported, self._submit())
 
     def _submit(self) -> Iterator[Sent | Batch]:
