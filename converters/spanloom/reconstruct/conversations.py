@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from heapq import nlargest
 
 from spanloom.errors import Reason, Rejected
-from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallResponsePart
+from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallPart, OtelToolCallResponsePart
 from spanloom.losses import Losses
 from spanloom.reconstruct.blanks import find_non_calls
 from spanloom.reconstruct.calls import Call, Thread
-from spanloom.reconstruct.doubts import doubt_lost_opening
+from spanloom.reconstruct.doubts import doubt_choice, doubt_lost_opening
 from spanloom.reconstruct.main_thread import Answers, ends_in_chat, main_of, split_afterthought
 from spanloom.reconstruct.scopes import Scope, SpanTree, read_tree
 from spanloom.reconstruct.threads import threads_of
@@ -114,14 +114,16 @@ def _leader(scope: Scope, conversations: list[Conversation], tree: SpanTree) -> 
     recorders = [Answers(_root(tree))] if scope.span is None else []
     main = main_of(threads, [*recorders, Answers(_recorders(scope, tree))])
     doubt_lost_opening(main, threads)
+    doubt_choice(main, threads)
     return next(conversation for conversation in own if conversation.calls is main)
 
 
 def _is_agent_run(conversation: Conversation) -> bool:
     """Whether a model works with tools of its own, and does not just summarise a text or fill in a form."""
     last = conversation.calls[-1]
-    has_results = any(type(part) is OtelToolCallResponsePart for message in last.history for part in message.parts)
-    if has_results or any(call.calls_tools and not call.retried for call in conversation.calls[:-1]):
+    parts = (part for call in conversation.calls for message in call.new_input for part in message.parts)
+    has_used_tools = any(type(part) is OtelToolCallPart or type(part) is OtelToolCallResponsePart for part in parts)
+    if has_used_tools or any(call.calls_tools and not call.retried for call in conversation.calls[:-1]):
         return True
     return bool(conversation.scope.tools) if last.calls_tools else bool(last.facts.tools)
 

@@ -74,6 +74,13 @@ def _may_continue(call: Call, earlier: Call) -> bool:
     return call.follows(earlier) and not are_drafts and same_prompt(call, earlier)
 
 
+def doubt_choice(main: Thread, threads: list[Thread]) -> None:
+    """Other threads that may be one conversation would together be longer than the main one."""
+    unsure = [each for each in threads if any(Loss.READING_UNCERTAIN in call.losses for call in each)]
+    if len(unsure) > 1 and sum(map(len, unsure)) >= len(main):
+        main[0].losses[Loss.READING_UNCERTAIN] = 1
+
+
 def doubt_lost_opening(main: Thread, others: list[Thread]) -> None:
     """Per-turn input that could not be joined to the turns before it, which are then missing from the main row."""
     first = main[0]
