@@ -150,5 +150,6 @@ SCRIPTS = {
     ],
     "tags": [("tag_agreement",)],
     "growth": [("scaling",)],
+    "joining": [("joining",)],
 }
 """Suites that are programs of their own, and print their own tables."""
