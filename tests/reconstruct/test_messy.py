@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests import messy
-from tests.cases.checking import all_lines, chat_rows, differences
+from tests.cases.checking import all_lines, chat_rows, compared, converted, differences
 
 
 @pytest.mark.parametrize("batch", range(6))
@@ -40,6 +40,16 @@ def test_the_conversation_comes_back(batch):
 def test_rare_combinations(seed):
     records, expected = messy.trace(seed)
     assert differences(chat_rows(records), expected) == [], expected["why"]
+
+
+@pytest.mark.parametrize("seed", [800004605, 900009246, 910119080])
+def test_a_row_that_is_read_wrongly_is_not_trained_on(seed):
+    records, expected = messy.trace(seed)
+    result = converted(records, "chat", "openai-sft")
+    fit = {row["id"] for row in result.rows("openai-sft-index")}
+    for row in result.rows():
+        pairs = [compared(row, wanted) for wanted in (expected, *expected["others"])]
+        assert row["id"] not in fit or any(got == wanted for got, wanted in pairs)
 
 
 @pytest.mark.parametrize("fault", messy.FAULTS)

@@ -61,7 +61,7 @@ def doubt_forks(threads: list[Thread]) -> None:
 
 
 def _is_partial(call: Call) -> bool:
-    is_window = call.trimmed and not call.facts.previous_response_id
+    is_window = (call.trimmed or _opens_with_reply(call)) and not call.facts.previous_response_id
     return bool(is_window) or Loss.INPUT_CUT in (call.span.input_losses or ())
 
 
