@@ -57,7 +57,7 @@ def test_stand_ins_agree_between_workers_and_the_key_is_never_written(tmp_path, 
     key = "made-up-" + "pepper"
     monkeypatch.setenv("SPANLOOM_REDACT_KEY", key)
     attribute = {"key": "db.password", "value": {"stringValue": "hunter" + "2"}}
-    broken = json.dumps({"resourceSpans": [{"resource": {"attributes": [attribute]}}]})[:-3] + ",,}"
+    broken = json.dumps({"resourceSpans": [{"resource": {"attributes": [attribute]}}]}).replace("]}}", "],,}}")
     records = [record for name in "abc" for record in conversation(name, says("user", f"Mail {EMAIL}."), ANSWER)]
     output = Output(tmp_path, [*records, broken], stand_ins=True, workers=2)
     expected = Redactor(stand_ins=True, key=key).text(f"Mail {EMAIL}.", Losses())

@@ -67,7 +67,7 @@ class _Places:
             result = results.get(call.tool_call_id)
             extra = (result.extra if result else None) or {}
             times = (extra.get(slots.START_TIMESTAMP), extra.get(slots.END_TIMESTAMP)) if result else ()
-            for key in (call.tool_call_id, call.function_name, *([""] if any(times) else [])):
+            for key in [call.tool_call_id, call.function_name] + ([""] if any(times) else []):
                 # Two turns with the same tool and times cannot be told apart.
                 same = self._tools.setdefault((key, *times), place) == place
                 self._tools[key, *times] = place if same else "one of several turns"
