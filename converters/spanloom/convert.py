@@ -154,7 +154,7 @@ def convert_trace(
         result.rejection = Rejected(Reason.NESTING_TOO_DEEP, "A value in the trace is nested deeper than limits.depth.")
     except (OSError, MemoryError):
         raise
-    except Exception as error:  # noqa: BLE001 - One trace's bug must not cost the night. It fails a gate instead.
+    except Exception as error:  # noqa: BLE001 - The other traces still convert, and the bug fails a gate.
         result.rejection = Rejected(Reason.INTERNAL_ERROR, where_raised(error))
         result.rejection.__cause__ = error
     if not is_wanted:  # It was converted only as context, and its faults are not this run's.

@@ -41,7 +41,7 @@ class Config(Options):
     out: str = ""
     runner: Annotated[Literal["direct", "flink", "dataflow"], BeforeValidator(runner_name)] = "direct"
     workers: int | None = Field(default=None, ge=1)
-    """On the direct runner, the default grows with the input, up to the number of cores."""
+    """On the direct runner, a larger input gets more by default, and at most one for each core."""
     compress: Compression | None = None
     shard_mb: float = Field(default=100, gt=0)
     overwrite: bool = False

@@ -1,7 +1,7 @@
 """A stand-in for Orq's trace API on loopback, into which tests put faults.
 
 Its routes and shapes are checked with Orq's SDK in tests/services/test_orq_sdk.py. What Orq does not document, such as
-whether a window applies to a trace's start or its end, is an attribute that tests set both ways.
+which of a trace's times a search compares, is an attribute that tests set both ways.
 """
 
 import asyncio

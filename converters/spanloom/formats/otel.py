@@ -197,7 +197,7 @@ class OtelTrace(Document):
 
     @classmethod
     def from_json(cls, records: Iterable[bytes | str] | bytes | str) -> OtelTrace:
-        """Parse one trace's records, as JSON bytes or text, in any layout that the job reads.
+        """Build a trace from JSON that is not yet parsed, `bytes` or `str`. It takes the same layouts as the job.
 
         A record is a span, an array or envelope of spans, an OTLP/JSON request of spans or logs, or a whole file.
 

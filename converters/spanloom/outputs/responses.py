@@ -1,4 +1,4 @@
-"""`responses`: one row per conversation, with OpenResponses items and one response per model call."""
+"""`responses`: a conversation as a list of OpenResponses items, beside each call's `Response`."""
 
 from spanloom import jsonio
 from spanloom.edges.atif_to_responses import atif_to_responses

@@ -109,7 +109,7 @@ def _branches(calls: list[Call]) -> list[Thread]:
         outcomes[call] = outcomes[after[call][-1]] if call.gave_no_answer and call in after else call
 
     def preference(option: Call, before: Call) -> tuple[int, ...]:
-        """The longest branch, then the earliest. But of drafts of one turn, the one that was continued, or the last."""
+        """The longest branch wins, then the earliest. Among a turn's drafts, a continued one wins, then the last."""
         outcome = outcomes[option]
         rank = outcome.same_input[0].rank if outcome.same_input else option.rank
         return answers[option], same_prompt(option, before), -rank, outcome in after, outcome.rank

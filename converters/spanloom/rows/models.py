@@ -91,7 +91,7 @@ class Row(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Rejection(Struct, gc=False):
-    """A line of `rejected/`: a file, record or trace that was not converted, and where to find it."""
+    """A line of `rejected/`: why a file, record or trace gave no row, and its place in the input."""
 
     stage: Literal["read", "convert"]
     reason: Reason

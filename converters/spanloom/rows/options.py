@@ -107,7 +107,7 @@ class Limits(Section):
     depth: int = Field(default=MAX_DEPTH, ge=8, le=MAX_DEPTH)
     id_length: int = Field(default=1024, ge=64, le=100_000)
     inflation: int = Field(default=900, ge=2)
-    """Refuse an archive that expands more than this many times. Those under four times `record_mb` are exempt."""
+    """The highest ratio of unpacked to packed size. It is checked once four times `record_mb` is unpacked."""
     bad_records_in_a_row: int = Field(default=100_000, ge=1)
 
     def allows_trace(self, size: int, spans: int) -> bool:

@@ -26,7 +26,7 @@ STANDARD = {
     "operation": "gen_ai.operation.name",
     "span_type": "orq.span_type",
     "kind": "spanloom.kind",  # A `Kind`, where a dialect knows better than the span's type and operation.
-    "kind_hint": "spanloom.kind_hint",  # A word such as `llm` or `tool`, for a span with neither type nor operation.
+    "kind_hint": "spanloom.kind_hint",  # A word such as `llm` or `tool`, used if type and operation are both missing.
     "parent_id": "spanloom.parent_hint",
     "duration_ms": "spanloom.duration_ms",
     "is_summary": "spanloom.is_summary",  # The record is a list row, which never has messages.

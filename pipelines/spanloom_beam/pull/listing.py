@@ -1,6 +1,6 @@
 """Finding the traces of a day: those that start on it, which is also the rule of `convert --date`.
 
-Orq does not say whether a search's window applies to a trace's start or to its end, which a late span can move by days.
+Orq may compare a search's times with when a trace began or with when it ended, which a late span can move by days.
 So the days that follow are searched too, and the start in each row decides.
 """
 

@@ -173,8 +173,8 @@ class Storage:
     def is_about(self, error: OSError, path: str, folder: str) -> bool:
         """Whether an error is this file's own fault. That of the machine, the network or a whole store fails the run.
 
-        A store also answers 403 to an identity that may list but not read, or lacks the key that objects are encrypted
-        with. So a refusal is the object's own only if another object in the input `folder` can be read.
+        Credentials without read permission, or without the encryption key, get a 403 for every listed object. So a
+        refusal is the object's own only if another object in the input `folder` can be read.
 
         Raises:
             OSError: None can.

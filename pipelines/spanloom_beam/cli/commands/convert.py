@@ -129,7 +129,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         "--workers",
         type=int,
         metavar="N",
-        help="how many workers to use (default on this machine: one per 16 MB of input, up to the number of cores)",
+        help="how many workers to use (default on this machine: each 16 MB of input adds one, at most one per core)",
     )
     add = parser.add_argument_group("choosing traces").add_argument
     add(
