@@ -155,6 +155,16 @@ def test_a_tool_span_whose_call_is_absent_is_flagged():
         ({"acme.chat": json.dumps([user(PROSE)])}, "unknown_tracer", "acme.chat"),
         ({"acme.chat.0.role": "user", "acme.chat.0.text": "Q"}, "unknown_tracer", "acme.chat.0.role"),
         ({"acme.model": "m1", "acme.prompt_tokens": 80}, "unknown_tracer", "acme.prompt_tokens"),
+        ({"acme.model": "m1", "acme.prompt": "Q"}, "unknown_tracer", "acme.prompt"),
+        ({"acme": {"modelName": "m1", "completionText": "A"}}, "unknown_tracer", "acme.completionText"),
+        ({"acme.prompt": "Q", "acme.answer": "A"}, "unknown_tracer", "acme.answer, acme.prompt"),
+        ({"acme.engine": "openai/gpt-4o", "acme.input": "Q"}, "unknown_tracer", "acme.input"),
+        ({"acme.chat": '[{"role": "user", "content": "Q"}]'}, "unknown_tracer", "acme.chat"),
+        ({"device.model.name": "Pixel", "http.request.body": PROSE}, "no_model_call", "is a model call"),
+        ({"orm.model": "User", "db.query.text": "SELECT 1", "db.result": "1"}, "no_model_call", "is a model call"),
+        ({"oauth.prompt": "consent", "http.response.status_code": 200}, "no_model_call", "is a model call"),
+        ({"app.user": '{"role": "user", "id": 7}'}, "no_model_call", "is a model call"),
+        ({"acme.model": "gemini-embedding-001", "acme.input": "Q"}, "no_model_call", "is a model call"),
     ],
 )
 def test_a_rejection_names_its_cause(attributes, reason, cause):

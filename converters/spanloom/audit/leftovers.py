@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from itertools import accumulate
 
+from spanloom.audit.exchanges import exchange_in
 from spanloom.audit.signs import Hint, Sign, signs_in
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.otel import NEVER, OtelSpan
@@ -15,6 +16,7 @@ from spanloom.spans.kinds import JUDGE, OTHER, TOOL
 from spanloom.spans.values import as_count
 
 _ROLE = re.compile(r"""\b_?role(\\*["']:|=)""")
+_NOT_READ = "The messages seem to be in {}, in a form that is not read."
 
 
 def _holds_messages(sign: Sign) -> bool:
@@ -75,13 +77,18 @@ def explain_refusal(refusal: Rejected, spans: list[OtelSpan]) -> Rejected:
         detail = "Claude Code records messages only in log records, and only with OTEL_LOG_RAW_API_BODIES=1."
         return Rejected(Reason.NO_MESSAGE_CONTENT, detail)
     if names := _names(list(filter(_holds_messages, signs))):
-        return Rejected(Reason.UNKNOWN_TRACER, f"The messages seem to be in {names}, in a form that is not read.")
+        return Rejected(Reason.UNKNOWN_TRACER, _NOT_READ.format(names))
     shows_call = any(facts_of(span).kind not in (TOOL, OTHER) and _shows_a_call(span) for span in spans)
     if refusal.reason is Reason.NO_MODEL_CALL and (shows_call or any(sign.hint is Hint.USAGE for sign in signs)):
         names = _names([sign for sign in signs if sign.hint in (Hint.MODEL, Hint.TOKENS, Hint.USAGE)])
         return Rejected(
             Reason.UNKNOWN_TRACER, f"A model was called, as {names or 'usage'} shows, but no messages were found."
         )
+    if refusal.reason is Reason.NO_MODEL_CALL:
+        for span in spans:
+            if facts_of(span).kind not in (TOOL, OTHER) and (held := exchange_in(span.attributes)):
+                names = ", ".join(sorted({name[:80] for name in held}))
+                return Rejected(Reason.UNKNOWN_TRACER, _NOT_READ.format(names))
     return refusal
 
 

@@ -47,10 +47,15 @@ _ENDINGS = [(hint, re.compile(rf"(?:^|_)(?:{hint.value})$")) for hint in Hint]
 _NOTHING, _TEXT = Hint.NOTHING, Hint.TEXT
 
 
+def words_of(name: str) -> str:
+    """The end of an attribute's name, in lower case and with `_` between its words."""
+    return _WORD_BREAK.sub("_", name[-100:]).lower()
+
+
 @lru_cache(maxsize=4096)
 def _hint(prefix: str, key: str) -> tuple[Hint, str]:
     name = f"{prefix}.{key}" if prefix else key
-    words = _WORD_BREAK.sub("_", name[-100:]).lower()
+    words = words_of(name)
     hint = next((hint for hint, ending in _ENDINGS if ending.search(words)), _TEXT)
     # Within a list of messages, a model and its usage are those of an earlier call.
     return _NOTHING if hint in (Hint.TOKENS, Hint.USAGE, Hint.MODEL) and _IN_LIST.search(name) else hint, name
