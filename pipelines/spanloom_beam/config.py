@@ -54,7 +54,7 @@ class Config(Options):
 
     def for_scores(self) -> "Config":
         """A copy whose inputs are the files of scores, to list them as inputs are listed."""
-        return self.model_copy(update={"inputs": self.scores})
+        return self.model_copy(update={"inputs": self.scores, "scores": []})
 
     def for_workers(self) -> "Config":
         """Beam lets only the submitter impersonate an account. A cluster's workers act as themselves."""

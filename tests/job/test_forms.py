@@ -54,6 +54,7 @@ ZIP = zipped({"a.jsonl": DUMP})
 REFUSED = {
     "7-Zip": b"7z\xbc\xaf\x27\x1c" + bytes(40),
     "LZ4": b"\x04\x22\x4d\x18" + DUMP,
+    "zlib": b"\x78\x9c" + bytes(40),
     "Parquet": b"PAR1\x15\x04" + bytes(40),
     "database": b"SQLite format 3\0" + bytes(40),
     "CSV": b"name,context.trace_id,context.span_id\nchat,t,s\n",

@@ -247,3 +247,24 @@ def test_a_published_run_keeps_its_exit_code_when_nothing_can_be_printed(tmp_pat
     call = dumps.command("convert", source, "--out", tmp_path / "out", "--workers=2")
     done = subprocess.run(["bash", "-o", "pipefail", "-c", f'"$@" {redirect}', "bash", *call], timeout=120)
     assert (done.returncode, conversations(tmp_path / "out")) == (code, {"one": said("one")})
+
+
+def test_files_of_scores_among_the_dumps_are_not_read_as_spans(tmp_path, convert):
+    for number in range(2):
+        score = {"trace_id": f"day {number}", "name": "thumb", "value": number}
+        write(write_day(tmp_path, number).with_name("scores.jsonl"), json.dumps(score).encode())
+    code, _ = convert(*NEIGHBOURS, "--date", day(1), "--scores", "dumps/{date}/scores.jsonl", "--out", "out")
+    assert (code, [row["scores"] for row in dumps.rows(tmp_path / "out")]) == (0, [{"thumb": 1}])
+    assert not dumps.lines(tmp_path / "out", "rejected")
+
+
+def test_a_report_goes_with_the_run_that_it_describes(tmp_path, convert):
+    page, again = tmp_path / "out" / "report.html", [write_day(tmp_path, 0), "--out", "out"]
+    assert convert(*again)[0] == main(["report", "out"]) == convert(*again, "--refresh")[0] == 0
+    assert convert(*again, "--refresh", "--agent", "mistyped")[0] == 1
+    assert page.exists()
+    assert convert(*again, "--refresh", "--tags")[0] == 0
+    assert not page.exists()
+    page.write_text("<title>Our own</title>")
+    assert convert(*again, "--overwrite")[0] == 0
+    assert page.exists()

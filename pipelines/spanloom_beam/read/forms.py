@@ -35,6 +35,7 @@ _NOT_READ = {
     rb"\x04\x22\x4d\x18": "compressed with LZ4" + _UNPACK,
     rb"\xff\x06\0\0sNaPpY|\x82SNAPPY": "compressed with Snappy" + _UNPACK,
     rb"\x1f\x9d|LZIP|\x89LZO|\x5d\0\0": "compressed with compress, lzip, LZO or LZMA" + _UNPACK,
+    rb"\x78[\x01\x9c\xda]": "compressed with zlib" + _UNPACK,
     rb"PAR1\x15": "a Parquet table" + _CONVERT,
     rb"ARROW1\0|\xff\xff\xff\xff..\0\0": "an Arrow table" + _CONVERT,
     rb"Obj\x01": "an Avro file" + _CONVERT,

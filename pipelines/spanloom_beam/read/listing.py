@@ -11,7 +11,7 @@ from spanloom.jsonio import Json
 from spanloom.outputs import FOLDERS
 from spanloom_beam import storage
 from spanloom_beam.config import Config
-from spanloom_beam.days import DATE_PLACEHOLDER, dated
+from spanloom_beam.days import DATE_PLACEHOLDER, dated, neighbour_of
 from spanloom_beam.errors import UsageError
 from spanloom_beam.read.ranges import STANDARD_INPUT, FileRange
 from spanloom_beam.storage import File, Storage, manifest
@@ -125,6 +125,15 @@ def files_of(store: Storage, path: str, source: str) -> list[FileRange]:
     ]
 
 
+def _score_files(store: Storage, config: Config) -> set[str]:
+    """They may lie among the dumps, and so may those of the neighbouring days."""
+    days = {config.date, *(neighbour_of(pattern, config.date) or config.date for pattern in config.inputs)}
+    paths = {dated(pattern, day) for pattern in config.scores for day in days}
+    for path in paths:
+        storage.check_supported(path)
+    return {storage.resolved(part.file.path) for path in paths for part in files_of(store, path, config.source)}
+
+
 def match_inputs(config: Config) -> tuple[list[FileRange], list[str]]:
     """The matching files, each once; and those inputs with `{date-1}` or the like that matched nothing.
 
@@ -135,6 +144,7 @@ def match_inputs(config: Config) -> tuple[list[FileRange], list[str]]:
     store = Storage(config.beam_options)
     found: dict[str, FileRange] = {}
     absent = []
+    scores = _score_files(store, config)
     for pattern in config.inputs:
         path = dated(pattern, config.date)
         storage.check_supported(path)
@@ -142,6 +152,7 @@ def match_inputs(config: Config) -> tuple[list[FileRange], list[str]]:
             raise UsageError("only the direct runner can read standard input")
         parts = {storage.resolved(part.file.path): part for part in files_of(store, path, config.source)}
         parts = {place: part for place, part in parts.items() if not (out and _is_output(place, {out}))}
+        parts = {place: part for place, part in parts.items() if part.named or place not in scores}
         if not parts:
             if not any(match[1] for match in DATE_PLACEHOLDER.finditer(pattern)):
                 raise UsageError(f"no input matches {path}")

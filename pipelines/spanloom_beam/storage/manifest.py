@@ -10,6 +10,8 @@ from spanloom_beam import storage
 from spanloom_beam.storage import Storage
 
 NAME = "manifest.json"
+REPORT = "report.html"
+"""The page that `spanloom report` writes beside it."""
 FORMAT_VERSION = 1
 FILE_NAME = re.compile(r"(/part-[^/]+|\.parquet|-[0-9a-f]{16}\.\w+)$")
 """How the path of a file that a run writes ends."""

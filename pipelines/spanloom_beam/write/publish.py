@@ -175,9 +175,17 @@ class Run:
         self.store.move(
             [storage.join(self.work, path) for path in added], [storage.join(self.out, path) for path in added]
         )
+        if self._earlier:
+            self._delete_report()
         self._check_lease()
         self.store.move([staged], [storage.join(self.out, manifest.NAME)])
         return document
+
+    def _delete_report(self) -> None:
+        """It describes the run that is being replaced. A page of the same name from elsewhere stays."""
+        path = storage.join(self.out, manifest.REPORT)
+        if self.store.find(path) and b"<title>spanloom report: " in self.store.read(path):
+            self.store.delete([path])
 
     def _check_lease(self) -> None:
         """A run that finds the lock expired, or free as a detached run leaves it, deletes this run's lease file."""

@@ -5,15 +5,13 @@ import argparse
 from spanloom_beam.errors import UsageError
 from spanloom_beam.terminal import plain
 
-NAME = "report.html"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit codes: 0 written; 2 wrong call, no finished run, a damaged one, or nowhere to write."
     parser.add_argument(
         "folder", metavar="DIR", help="a finished run; or a folder of nights, for their trend and the latest in full"
     )
-    parser.add_argument("--out", metavar="FILE", help=f"where to write the page (default: DIR/{NAME})")
+    parser.add_argument("--out", metavar="FILE", help="where to write the page (default: DIR/report.html)")
     parser.add_argument(
         "--compare",
         metavar="DIR",
@@ -29,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     from spanloom_beam.inspect.reporting.trend import trend_of
     from spanloom_beam.storage import manifest
 
-    path = arguments.out or storage.join(arguments.folder, NAME)
+    path = arguments.out or storage.join(arguments.folder, manifest.REPORT)
     storage.check_supported(path)
     storage.check_supported(arguments.folder)
     is_run = storage.FROM_ENVIRONMENT.find(storage.join(arguments.folder, manifest.NAME))
