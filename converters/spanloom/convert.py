@@ -144,10 +144,11 @@ def convert_trace(
         if options.tags:  # Before redaction, which can make different calls look like one repeated call.
             for each in conversations:
                 each.row.tags = tags_of(each.trajectory, options.thresholds or BUNDLED)
-        result.verdict = verdict_on(conversations, options, trace) if is_wanted else None
-        kept = result.verdict.kept if result.verdict else []
-        if kept or is_context:
-            _write(result, conversations, kept, options, among_others=among_others)
+        verdict = verdict_on(conversations, options, trace)
+        result.verdict = verdict if is_wanted else None
+        if verdict.kept or is_context:
+            verdict = verdict if is_wanted else verdict._replace(kept=[])
+            _write(result, conversations, verdict, options, among_others=among_others)
     except Rejected as fault:
         result.rejection = explain_emptiness(fault, result.records.values)
     except (RecursionError, PydanticSerializationError):  # JSON inside a string escapes the check on its record.
@@ -165,17 +166,17 @@ def convert_trace(
 def _write(
     result: ConvertedTrace,
     conversations: list[Conversation],
-    kept: list[Conversation],
+    verdict: Verdict,
     options: Options,
     *,
     among_others: bool,
 ) -> None:
     """Redact the conversations in place, and write them in each format."""
-    assembled, packer = options.assembled, None
+    kept, assembled, packer = verdict.kept, options.assembled, None
     if assembled or options.links_traces:
         from spanloom.joining.packing import Packer
 
-        packer = Packer(conversations, options)
+        packer = Packer(conversations, options, verdict)
     if options.redact:
         from spanloom.redaction import redact_conversation  # Only a run that redacts pays for importing RE2.
 

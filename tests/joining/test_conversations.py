@@ -147,6 +147,23 @@ def test_two_instrumentations_of_one_call_teach_it_once(ids):
     assert answers(run(traces(0), filter={"where": ["not (scores.good < 0.5)"]})["trl"]) == ["Here."]
 
 
+@pytest.mark.parametrize(
+    ("where", "app", "gateway", "expected"),
+    [
+        ("not attributes.opted_out", {"opted_out": True}, {}, []),
+        ("not scores.good < 1", {"score": 0}, {}, []),
+        ("scores.good >= 1", {"score": 0}, {"score": 1}, []),
+        ("scores.good >= 1", {"score": 1}, {}, ["a0"]),
+        ("attributes.service == 'app'", {"service": "app", "score": 1}, {"service": "proxy", "score": 1}, ["a0"]),
+        ("attributes.tier == 'paid'", {"tier": "paid"}, {"score": 1}, ["a0"]),
+    ],
+)
+def test_the_recording_of_a_call_that_knows_more_decides(where, app, gateway, expected):
+    traces = [trace(name, 0, exchange("a", 0), ids=["r"], **own) for name, own in (("app", app), ("proxy", gateway))]
+    folders = run(traces, filter={"where": [where]})
+    assert answers(folders.get("openai-sft", [])) == answers(folders.get("trl", [])) == expected
+
+
 def test_an_incomplete_turn_is_never_taught():
     for chained in (False, True):
         traces = chat("a", 3, chained=chained)

@@ -70,6 +70,13 @@ def test_the_report_shows_the_path(week, tmp_path):
     assert (done.returncode, "107 turns taught" in page, "Held by a longer row" in page) == (0, True, True)
 
 
+def test_the_summary_says_why_few_shot_prompts_empty_trl(tmp_path):
+    said = [*chats.exchange("example", 0), *chats.exchange("a", 0)]
+    dump = dump_of(tmp_path / "in.jsonl", [chats.trace("a", 0, said, score=1)])
+    done = dumps.spanloom("convert", dump, "--out", tmp_path / "out", "--to=trl", "--where=scores.good > 0")
+    assert "few-shot" in done.stdout
+
+
 def test_a_split_run_is_read_back_and_replaced(week, tmp_path):
     manifest = dumps.convert(week[0], tmp_path, **{"from": "chat"}, split={"other": 0.5})
     assert manifest["counts"]["traces_converted"] == week[1]["rows"]["chat"]

@@ -41,9 +41,9 @@ def _assemble(members: list[tuple[Member, Any]], options: Options, fetch: Fetch)
         trace = unpack_trace(fetch(bulk))
         key = trace.split_value or conversation_key(member.trace_id, trace.families, member.crowded)
         keys.append((not trace.split_value, trace.start, member.trace_id, key))
-        for number, packed in enumerate(trace.conversations if joined else ()):
+        for number in range(len(trace.conversations) if joined else 0):
             links = [link for link in member.links if link.address[1] == number]
-            parts.append(Part(member.trace_id, number, packed, links))
+            parts.append(Part(member.trace_id, number, trace, links))
         if trace.lines or apart:
             waiting.append((member, bulk))
     split = split_of(min(keys)[-1], options.split) if options.split else ""
@@ -53,8 +53,8 @@ def _assemble(members: list[tuple[Member, Any]], options: Options, fetch: Fetch)
         trace = unpack_trace(fetch(bulk))
         for name, lines in trace.lines.items():
             yield Result(name, split, Written(other_lines=lines))
-        for number, packed in enumerate(trace.conversations if apart else ()):
-            turns = grow([Part(member.trace_id, number, packed, [])], (), teach_history=not options.filter.where)
+        for number in range(len(trace.conversations) if apart else 0):
+            turns = grow([Part(member.trace_id, number, trace, [])], (), teach_history=not options.filter.where)
             yield from _rows(turns, apart, split, options)
 
 

@@ -16,6 +16,7 @@ from spanloom.joining.turns import Replies, replies_of
 from spanloom.options import Options
 from spanloom.outputs.base import Written
 from spanloom.rows.conversations import Conversation
+from spanloom.rows.selection import Verdict, grounds_of
 
 
 class PackedConversation(Struct, array_like=True, gc=False):
@@ -40,6 +41,10 @@ class PackedTrace(Struct, array_like=True, gc=False):
     start: float
     families: list[str]
     split_value: str
+    grounds: list[str]
+    """What the filters could tell of it."""
+    is_faulted: bool
+    """Whether a filter found fault with it, as opposed to asking for other traces."""
     conversations: list[PackedConversation]
     lines: dict[str, dict[str, list[bytes]]]
     """By format and folder: finished lines that wait only for their split."""
@@ -54,6 +59,8 @@ class Packer:
 
     conversations: list[Conversation]
     options: Options
+    verdict: Verdict
+    _grounds: list[str] = field(default_factory=list)
     _posts: list[Post] = field(default_factory=list)
     _found: list[tuple[Replies, dict[int, bytes]]] = field(default_factory=list)
     _trace_id: str = ""
@@ -63,6 +70,7 @@ class Packer:
     def __post_init__(self) -> None:
         options, main = self.options, self.conversations[0]
         self._trace_id, self._value = main.row.trace_id, split_value(main.row, options.split_by)
+        self._grounds = grounds_of(self.verdict, main.row, options.filter)
         if options.split and not self._value:
             self._families = families_of(main.row.session_id, opening_of(main.trajectory.steps))
             self._posts += [Post(Stage.GROUP, each, Presence(self._trace_id, False)) for each in self._families]
@@ -86,10 +94,11 @@ class Packer:
         ]
         lines = {name: each.take_lines(name) for name, each in written.items() if options.is_split(name)}
         start = seconds(self.conversations[0].row.started_at)
-        content = msgspec.msgpack.encode(PackedTrace(start, self._families, self._value, conversations, lines))
+        is_faulted = self.verdict.failed in ("where", "without_tags")
+        packed = PackedTrace(start, self._families, self._value, self._grounds, is_faulted, conversations, lines)
         yield from self._posts
         stage = Stage.ROUTE if options.links_traces else Stage.ASSEMBLE
-        yield Post(stage, self._trace_id, Member(self._trace_id), content)
+        yield Post(stage, self._trace_id, Member(self._trace_id), msgspec.msgpack.encode(packed))
 
 
 def _packed(

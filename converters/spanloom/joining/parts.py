@@ -9,7 +9,7 @@ from spanloom import jsonio
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifAgent, AtifContent, AtifStep, new_agent, new_observation, new_result
 from spanloom.joining.marks import is_sound, plain, seconds
-from spanloom.joining.packing import PackedConversation
+from spanloom.joining.packing import PackedTrace
 from spanloom.joining.posts import Link
 from spanloom.losses import BREAKS_TRANSCRIPT, Loss, Losses
 from spanloom.rows.models import Row
@@ -39,7 +39,8 @@ class Part:
     is_fit: bool
     """Whether its replies may be taught, as far as its row shows."""
 
-    def __init__(self, trace_id: str, number: int, packed: PackedConversation, links: list[Link]) -> None:
+    def __init__(self, trace_id: str, number: int, trace: PackedTrace, links: list[Link]) -> None:
+        packed, self.grounds, self.is_faulted = trace.conversations[number], trace.grounds, trace.is_faulted
         self.key, self.row, self.agent = (trace_id, number), _decode_row(packed.row), _decode_agent(packed.agent)
         self.ids, self.passes, self.replies = packed.ids, packed.passes, packed.replies
         self.fingerprints, self.start = packed.fingerprints, seconds(self.row.started_at)

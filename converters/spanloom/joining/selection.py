@@ -20,7 +20,10 @@ _Refusal = tuple[ExclusionReason, str]
 _AFTER_GAP = ExclusionReason.INCOMPLETE, "An earlier trace of the conversation is not whole."
 _NO_RESULT = ExclusionReason.UNPAIRED_CALL, "It ends in a tool call that has no result."
 _NO_ANSWER = ExclusionReason.NO_FINAL_ANSWER, "The last message is not an assistant's, or is empty."
-_AFTER_CONTEXT = ExclusionReason.FOLLOWS_CONTEXT, "An earlier turn may not be taught, and this format has no weights."
+_AFTER_CONTEXT = (
+    ExclusionReason.FOLLOWS_CONTEXT,
+    "An earlier turn failed a filter or no filter could judge it, as a few-shot example. This format has no weights.",
+)
 _AFTER_FORK = ExclusionReason.FOLLOWS_CONTEXT, "Another branch teaches its first turns, and this format has no weights."
 _SAME_CALL = ExclusionReason.DUPLICATE, "Another trace recorded the same turn."
 

@@ -59,11 +59,12 @@ class Turn:
 
     @property
     def passes(self) -> bool:
-        """Scores usually reach only one recording of a call, so where any has them, those decide."""
+        """One recording that passes is enough, unless another failed on a score or attribute that it lacks."""
         if len(self.parts) == 1:
             return self.parts[0].passes
-        scored = [part.passes for part in self.parts if part.row.scores]
-        return all(scored) if scored else any(part.passes for part in self.parts)
+        passing = [part for part in self.parts if part.passes]
+        known = {ground for part in passing for ground in part.grounds}
+        return bool(passing) and all(known.issuperset(part.grounds) for part in self.parts if part.is_faulted)
 
     def path(self) -> list[Turn]:
         turns = [self]

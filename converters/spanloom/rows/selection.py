@@ -71,6 +71,16 @@ def _failed_by_row(row: Row, wanted: Filter, *, by_name: bool) -> str | None:
     return "without_tags" if wanted.without_tags and any(tags[tag] for tag in wanted.without_tags) else None
 
 
+def grounds_of(verdict: Verdict, row: Row, wanted: Filter) -> list[str]:
+    """What the filters could tell of a trace, from its main row: scores and tags with their values, and other names."""
+    read = {name for text in wanted.where for name in compile_where(text).names}
+    grounds = [f"tags.{tag}=True" for tag in wanted.without_tags if (row.tags or {}).get(tag)]
+    for name in filter(read.__contains__, verdict.found):
+        group, _, member = name.partition(".")
+        grounds.append(f"{name}={getattr(row, group)[member]}" if group in ("scores", "tags") else name)
+    return grounds
+
+
 def verdict_on(conversations: list[Conversation], options: RowOptions, trace: OtelTrace | None = None) -> Verdict:
     """The main row decides for its trace. If main rows are not wanted, only `where` reads it.
 

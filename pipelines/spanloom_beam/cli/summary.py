@@ -2,10 +2,16 @@
 
 from spanloom.jsonio import Json
 from spanloom.losses import Severity, describe_loss
+from spanloom.rows.models import ExclusionReason
 from spanloom_beam.config import Config
 from spanloom_beam.days import dated
 from spanloom_beam.storage.manifest import own_traces, trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
+
+_NO_WEIGHTS = (
+    "has no weights, so its rows stop before any turn that may not be taught. With --where, that includes few-shot "
+    "examples and turns whose trace is not in the input. openai-sft keeps such turns as context."
+)
 
 
 def _listing(counts: dict[str, int]) -> str:
@@ -23,6 +29,8 @@ def summary(manifest: Json, config: Config) -> str:
         lines.append(("Rejected", f"{_listing(manifest['rejected'])} (see rejected/)"))
     for name, reasons in manifest["excluded"].items():
         lines.append(("Left out", f"of {name}: {_listing(reasons)} (see excluded/)"))
+        if reasons.get(ExclusionReason.FOLLOWS_CONTEXT, 0) > manifest["rows"].get(name, 0):
+            lines.append(("Note", f"{name} {_NO_WEIGHTS}"))
     for name, totals in manifest.get("training", {}).items():
         tokens = f", {totals['tokens']:,} tokens" if "tokens" in totals else ""
         taught, context = totals.get("turns_taught", 0), totals.get("turns_as_context", 0)
