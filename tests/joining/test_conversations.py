@@ -241,6 +241,14 @@ def test_earlier_nights_give_the_rows_that_their_spans_do(source):
         assert again["openai-sft"] == run(traces, **options)["openai-sft"]
 
 
+@pytest.mark.parametrize("source", ["chat", "responses"])
+@pytest.mark.parametrize(("first", "second"), [(GOOD, {}), ({}, GOOD)])
+def test_joined_rows_that_are_read_back_teach_no_bad_turn(source, first, second):
+    rows = run(chat("a", 3, scores=[1, 0, 1]), to=[source], sessions="join", filter=first)[source]
+    again = run([[row] for row in rows], source=source, filter=second)
+    assert (answers(again["openai-sft"]), reasons(again)) == (["(a0) (a1) a2"], {"a2": "follows_context"})
+
+
 def test_rows_that_do_not_say_what_was_recorded_are_joined_too():
     rows = run([*chat("a", 3), chat("b", 2)[1]], to=["chat"])["chat"]
     for row in rows:

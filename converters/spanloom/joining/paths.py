@@ -30,7 +30,7 @@ def conversation_of(
         losses.extend(part.losses)
     row = replace(last.row)
     if is_joined:
-        row.trace_ids = [row.trace_id]
+        row.trace_ids = row.trace_ids or [row.trace_id]
     if parts != [last] or len(path[-1].parts) > 1:
         _merge(row, path, parts, new)
     if for_training:  # A reply that was stopped short is context here, and no fault of the row.
@@ -89,7 +89,7 @@ def _agent(parts: list[Part], losses: Losses) -> AtifAgent:
 def _merge(row: Row, path: list[Turn], parts: list[Part], new: list[Turn]) -> None:
     """Make the last trace's row that of the whole path."""
     rows = [part.row for part in dict.fromkeys(part for turn in path for part in turn.parts)]
-    row.trace_ids = list(dict.fromkeys(each.trace_id for each in rows))
+    row.trace_ids = list(dict.fromkeys(name for each in rows for name in each.trace_ids or [each.trace_id]))
     row.session_id = row.session_id or next((each.session_id for each in rows if each.session_id), None)
     row.agent = row.agent or next((each.agent for each in reversed(rows) if each.agent), None)
     row.started_at = parts[0].row.started_at or row.started_at

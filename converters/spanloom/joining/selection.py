@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spanloom.joining.parts import Part
 from spanloom.joining.paths import conversation_of
 from spanloom.joining.tree import Turn
-from spanloom.joining.turns import is_answer
+from spanloom.joining.turns import is_answer, was_joined
 from spanloom.options import Options
 from spanloom.outputs import FORMATS, output
 from spanloom.outputs.base import Trace, Written
@@ -57,7 +57,8 @@ class Selection:
         best = turn.best
         if best.is_barred or not _is_teachable(turn):
             return True
-        if not self._options.filter.where or all(best.own):
+        # The history of a joined row may hold turns that failed the earlier run's filters, or that a branch teaches.
+        if all(best.own) or not (self._options.filter.where or was_joined(best.part.row)):
             return False
         # No filter has judged a reply that comes only from a history. A greeting before the first question needs none.
         opening = [] if best.parent else takewhile(lambda step: step.source != "user", best.steps)

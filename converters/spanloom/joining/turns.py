@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from spanloom.formats.atif import AtifStep
 from spanloom.rows.conversations import Conversation, reply_positions
+from spanloom.rows.models import Row
 
 
 class Replies(NamedTuple):
@@ -21,6 +22,8 @@ def replies_of(conversation: Conversation, *, distrust: bool) -> Replies:
     """`distrust` is for a run in which a reply must pass a filter, which one from another trace has not."""
     row, steps = conversation.row, conversation.trajectory.steps
     replies, count = reply_positions(steps), len(row.response_ids or ())
+    if distrust and was_joined(row):  # It has the latest of each score, which says nothing of its earlier traces.
+        count = 1
     first = max(len(replies) - (count or 1), 0)
     history, recorded = replies[:first], replies[first:]
     if count or distrust:
@@ -28,6 +31,11 @@ def replies_of(conversation: Conversation, *, distrust: bool) -> Replies:
         return Replies(history, recorded, _last_question(steps, recorded[0] if recorded else 0), not count)
     copied = max((position + 1 for position in history if steps[position].is_copied_context), default=0)
     return Replies(history, recorded, copied, True)
+
+
+def was_joined(row: Row) -> bool:
+    """Whether an earlier run made the row from several traces."""
+    return len(row.trace_ids or ()) > 1
 
 
 def _last_question(steps: list[AtifStep], before: int) -> int:

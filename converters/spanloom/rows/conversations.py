@@ -190,6 +190,8 @@ def _restore(row: Row, earlier: Json, losses: Losses) -> None:
         row.scores = {name: score for name, value in scores.items() if (score := as_score(value)) is not None}
     if isinstance(response_ids := earlier.get("response_ids"), list) and response_ids:
         row.response_ids = list(map(_text, response_ids))
+    if isinstance(trace_ids := earlier.get("trace_ids"), list):
+        row.trace_ids = [each for each in trace_ids if isinstance(each, str)] or None
     if isinstance(earlier.get("attributes"), dict):
         copied = earlier["attributes"].items()
         row.attributes = {name: None if value is None else jsonio.as_text(value) for name, value in copied}

@@ -27,7 +27,7 @@ from spanloom.spans.values import as_name
 
 _CARRIED = (
     *("session_id", "model", "started_at", "ended_at", "status", "usage", "losses"),
-    *("attributes", "scores", "side_call", "response_ids", "previous_response_id"),
+    *("attributes", "scores", "side_call", "response_ids", "previous_response_id", "trace_ids"),
 )
 _MAX_DEPTH = 32
 _REQUIRED = {"atif": "steps", "chat": "messages", "responses": "items"}
