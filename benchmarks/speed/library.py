@@ -55,10 +55,12 @@ def main(module, folder):
     def read(lines):
         return formats.OtelTrace.from_orq(parse(lines))
 
+    read_json = getattr(formats.OtelTrace, "from_json", read)  # evaluatorq has only `from_orq`.
     texts = [read(lines).to_atif().to_json() for lines in traces]
     timed = {
         "orjson.loads": (parse, traces),
         "spans to chat": (lambda lines: read(lines).to_chat().model_dump_json(exclude_none=True), traces),
+        "from_json to chat": (lambda lines: read_json(lines).to_chat().model_dump_json(exclude_none=True), traces),
         "spans to Responses": (lambda lines: read(lines).to_responses().model_dump_json(exclude_none=True), traces),
         "spans to ATIF": (lambda lines: read(lines).to_atif().to_json(), traces),
         "ATIF read": (formats.AtifTrajectory.from_json, texts),

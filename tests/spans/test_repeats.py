@@ -10,7 +10,8 @@ from spanloom.spans.records import parse_records
 from spanloom.spans.repeats import RepeatParser
 from tests.messy.layouts import nested
 
-TOOLS = [{"name": "look", "description": "x" * 20_000, "parameters": {"type": "object"}}]
+TOOLS = [{"name": "look", "description": "x" * 100_000, "parameters": {"type": "object"}}]
+"""So long that three spans make a trace which is searched for repeats."""
 
 
 def span(number, history, **more):

@@ -6,7 +6,7 @@ from spanloom import jsonio
 from spanloom.audit.signs import LONG, Hint, Sign, sentences_in, signs_in
 from spanloom.audit.witnesses import Witness, shows_tools
 from spanloom.formats.base import members_of
-from spanloom.formats.otel import OtelReasoningPart, OtelSpan, OtelTextPart, OtelToolCallPart, look_up
+from spanloom.formats.otel import OtelMessage, OtelReasoningPart, OtelSpan, OtelTextPart, OtelToolCallPart, look_up
 from spanloom.formats.outcome import asks_for_tools, is_normal_end
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
@@ -21,6 +21,7 @@ _SPARE_TOKENS = 50
 _MOST_SENTENCES = 100
 """Each is searched for in all that was read, so only the longest are."""
 _MOST_ANCESTORS = 4
+_HARMLESS_ALONE = (Hint.MODEL, Hint.TOKENS, Hint.USAGE, Hint.TEXT)
 _NO_VALUE = ("[]", "{}", "None", "null", "0", "false", "False")
 
 
@@ -82,6 +83,8 @@ def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses
             signs += signs_in(call.content_span.attributes)
         previous = facts.previous_response_id
         for sign in signs:
+            if sign.hint in _HARMLESS_ALONE:
+                continue
             if sign.hint is Hint.PREVIOUS_RESPONSE:
                 previous = previous or _named_id(sign)
             elif loss := _loss_shown_by(sign, call):
@@ -196,14 +199,19 @@ def _is_in(sentence: str, read: str) -> bool:
     return jsonio.dumps(sentence.strip()[:60].encode(errors="replace").decode()).decode()[1:-1] in read
 
 
+def _size_of(message: OtelMessage) -> int:
+    return sum(
+        len(part.content if type(part) is OtelTextPart else jsonio.dumps(part, members_of)) for part in message.parts
+    )
+
+
 def _has_unread_text(call: Call, signs: list[Sign]) -> bool:
     """Whether the call reports far more input tokens than were read, and its span has other text to explain them."""
     reported = call.facts.tokens.prompt or 0
     texts = [sign.value for sign in signs if sign.hint is Hint.TEXT] if reported > _SPARE_TOKENS else None
     if not texts:
         return False
-    said = sum(len(str(getattr(part, "content", part))) for message in call.history for part in message.parts)
-    said += len(str(call.prompt)) + len(str(call.facts.tools or ""))
+    said = len(jsonio.dumps([call.prompt, call.facts.tools], members_of)) + sum(map(_size_of, call.history))
     missing = reported - said / _CHARACTERS_A_TOKEN - _SPARE_TOKENS
     if missing < reported / 2:
         return False

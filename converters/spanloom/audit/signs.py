@@ -45,6 +45,13 @@ _WORD_BREAK = re.compile(r"[.\-]|(?<=[a-z])(?=[A-Z])")
 _IN_LIST = re.compile(r"\.\d+\.")
 _ENDINGS = [(hint, re.compile(rf"(?:^|_)(?:{hint.value})$")) for hint in Hint]
 _NOTHING, _TEXT = Hint.NOTHING, Hint.TEXT
+_MOST_KNOWN = 1024
+
+
+@lru_cache(maxsize=128)
+def _known_under(prefix: str) -> dict[str, tuple[Hint, str]]:
+    """Remembers the hint and full name of each key of one nested object, since most spans have the same keys."""
+    return {}
 
 
 def words_of(name: str) -> str:
@@ -52,7 +59,6 @@ def words_of(name: str) -> str:
     return _WORD_BREAK.sub("_", name[-100:]).lower()
 
 
-@lru_cache(maxsize=4096)
 def _hint(prefix: str, key: str) -> tuple[Hint, str]:
     name = f"{prefix}.{key}" if prefix else key
     words = words_of(name)
@@ -65,10 +71,15 @@ def signs_in(attributes: Json) -> list[Sign]:
     signs = []
     pending = [("", attributes)]
     for prefix, members in pending:
+        known = _known_under(prefix)
         for key, value in members.items():
             if not value:
                 continue
-            hint, name = _hint(prefix, key)
+            if (entry := known.get(key)) is None:
+                if len(known) >= _MOST_KNOWN:
+                    known.clear()
+                entry = known[key] = _hint(prefix, key)
+            hint, name = entry
             if hint is _TEXT:
                 if type(value) is dict:
                     pending.append((name[-200:], value))

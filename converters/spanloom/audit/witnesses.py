@@ -42,7 +42,8 @@ class Witness:
             outputs = [value for name, value in self._span.attributes.items() if "input" not in name.lower()]
             for message in self._span.output_messages or ():
                 outputs.append([members_of(message), *map(members_of, message.parts)])
-            texts = list(texts_in(outputs)) if _ANY_REASON.search(jsonio.canonical(outputs)) else []
+            written = jsonio.canonical(outputs)
+            texts = list(texts_in(outputs)) if b"eason" in written and _ANY_REASON.search(written) else []
             reasons = [text for key, text in texts if _REASON.search(key)]
             self._stopped = {text for _, text in texts} if reasons and not is_normal_end(reasons[-1]) else set()
         return answer in self._stopped

@@ -34,6 +34,7 @@ def is_normal_end(reason: str) -> bool:
     return _plain(reason) in _NORMAL_ENDS
 
 
+@lru_cache(maxsize=256)
 def asks_for_tools(reason: str) -> bool:
     return _plain(reason).startswith(("tool_", "function_"))
 

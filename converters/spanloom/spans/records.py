@@ -21,7 +21,7 @@ from spanloom.spans.reader import REPAIRS
 from spanloom.spans.repeats import RepeatParser
 
 _JSON, _PROTOBUF = b"\0j", b"\0p"
-_REPETITIVE_BYTES = 48_000
+_REPETITIVE_BYTES = 256_000
 """A smaller trace repeats too little to repay the search for repeats."""
 _LARGE_TRACE_BYTES = 32_000_000
 

@@ -36,6 +36,17 @@ def head_of(data: bytes) -> Head | None:
         return None
 
 
+class Marks(msgspec.Struct, gc=False):
+    """What tells an OTLP span from its links, which have no name, and from its events, which have no ids."""
+
+    name: Any = None
+    spanId: Any = None
+    span_id: Any = None
+
+
+marks_of = msgspec.json.Decoder(Marks).decode
+
+
 class Frame(msgspec.Struct, gc=False):
     """A record, or the place where one could not be read."""
 

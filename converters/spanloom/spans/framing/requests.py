@@ -6,7 +6,6 @@ pairs, so a user's names never appear as members. After damage, the next of OTLP
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 
@@ -16,7 +15,7 @@ from spanloom.formats import slots
 from spanloom.losses import Losses
 from spanloom.spans import otlp, records
 from spanloom.spans.framing.cursor import Cursor
-from spanloom.spans.framing.frames import EXCERPT, AwaitingResource, Frame, Signal, head_of
+from spanloom.spans.framing.frames import EXCERPT, AwaitingResource, Frame, Signal, head_of, marks_of
 from spanloom.spans.framing.legible import Legible
 from spanloom.spans.logs import may_be_about_a_call
 
@@ -40,15 +39,17 @@ def _names_at(level: int) -> bytes:
     return b"|".join(name for name, (own, _) in _LISTS.items() if own == level)
 
 
-SCALAR_MEMBER = rb'"\w{1,40}"\s*+:\s*+(?:"[^"\\\n]{0,2000}+"|[\w.+-]++)\s*+,\s*+'
+SCALAR_MEMBER: bytes = rb'"\w{1,40}"\s*+:\s*+(?:"[^"\\\n]{0,2000}+"|[\w.+-]++)\s*+,\s*+'
 _RESOURCE_MEMBER = rb'"resource"\s*+:\s*+\{\s*+"attributes"\s*+:\s*+\[\s*+\{\s*+"key"'
 _OPENING = rb'\{\s*+(?:"(?:result|trace)"\s*+:\s*+\{\s*+)?"(?:%s)"\s*+:\s*+\[' % _names_at(_REQUEST)
 _IN_RESOURCE = rb'%s|"(?:%s)"\s*+:\s*+\[' % (_RESOURCE_MEMBER, _names_at(_RESOURCE))
 _OF_RESOURCES = re.compile(rb"\[\s*+\{\s*+(?:%s)" % _IN_RESOURCE)
 
-START = re.compile(rb'%s|\{\s*+"[^"]{7,20}+"\s*+:\s*+%s|%s' % (_OPENING, _OF_RESOURCES.pattern, _IN_RESOURCE))
+START: re.Pattern[bytes] = re.compile(
+    rb'%s|\{\s*+"[^"]{7,20}+"\s*+:\s*+%s|%s' % (_OPENING, _OF_RESOURCES.pattern, _IN_RESOURCE)
+)
 """The start of a request, even under a damaged name, or a place in one where reading can begin."""
-INSIDE = rb"[{,]\s{0,200}()(?:%s)" % _IN_RESOURCE
+INSIDE: bytes = rb"[{,]\s{0,200}()(?:%s)" % _IN_RESOURCE
 """A pattern that finds such a place in a request whose start is lost."""
 
 _FIRST_OF_RECORD = (
@@ -69,17 +70,6 @@ _CLOSED = re.compile(rb"(?:\][^\[\]]{0,300}\}\s*+){3}[\s,}\]]*+$")
 _PLAIN_ID = re.compile(rb'\{\s*+"traceId"\s*+:\s*+"([0-9a-f]{32})"')
 _ID_MEMBER = re.compile(rb'"traceId"\s*+:')
 _ORIGINAL_ID = slots.ORIGINAL_TRACE_ID.encode()
-
-
-class _Marks(msgspec.Struct, gc=False):
-    """What tells a span from its links, which have no name, and from its events, which have no ids."""
-
-    name: Any = None
-    spanId: Any = None
-    span_id: Any = None
-
-
-_marks_of = msgspec.json.Decoder(_Marks).decode
 
 
 class Request:
@@ -221,7 +211,7 @@ class Request:
 
     def _is_sound_record(self) -> bool:
         try:
-            marks = _marks_of(self._cursor.ahead(self._cursor.measure()))
+            marks = marks_of(self._cursor.ahead(self._cursor.measure()))
         except (ValueError, msgspec.DecodeError, RecursionError):
             return False
         return self._signal != "spans" or (marks.name is not None and bool(marks.spanId or marks.span_id))

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import os
 from typing import Any
 
 from spanloom.outputs import FORMATS
@@ -220,6 +221,7 @@ def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def run(arguments: argparse.Namespace) -> int:
     gc.set_threshold(200_000, 20, 100)  # Importing Beam alone would set off hundreds of collections.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Beam imports NumPy, which would start a thread for each core.
     from spanloom_beam.cli.converting import convert_all
 
     return convert_all(arguments.config, lambda: flags_of(arguments))
