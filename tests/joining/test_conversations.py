@@ -164,6 +164,20 @@ def test_the_recording_of_a_call_that_knows_more_decides(where, app, gateway, ex
     assert answers(folders.get("openai-sft", [])) == answers(folders.get("trl", [])) == expected
 
 
+@pytest.mark.parametrize("source", ["spans", "chat", "atif"])
+@pytest.mark.parametrize("error", [{"error.type": "429"}, {}])
+@pytest.mark.parametrize("way", WAYS[:3])
+def test_a_call_with_no_reply_does_not_part_the_conversation(way, error, source):
+    traces = chat("a", 3, **way)
+    said = [*([] if way.get("chained") else exchange("a", 0)), exchange("a", 1)[0], bot("")]
+    previous = "a0" if way.get("chained") else None
+    traces.append(trace("lost", 0.5, said, session=way.get("session"), previous=previous, **error))
+    if source != "spans":
+        traces = [[row] for row in run(traces, to=[source])[source]]
+    folders = run(traces, source=source)
+    assert answers(folders["openai-sft"]) == answers(folders["trl"]) == ["a0 a1 a2"]
+
+
 def test_an_incomplete_turn_is_never_taught():
     for chained in (False, True):
         traces = chat("a", 3, chained=chained)

@@ -24,13 +24,21 @@ def replies_of(conversation: Conversation, *, distrust: bool) -> Replies:
     replies, count = reply_positions(steps), len(row.response_ids or ())
     if distrust and was_joined(row):  # It has the latest of each score, which says nothing of its earlier traces.
         count = 1
-    first = max(len(replies) - (count or 1), 0)
+    first = max(len(replies) - (count or int(_ends_in_own_reply(row, steps))), 0)
     history, recorded = replies[:first], replies[first:]
     if count or distrust:
         # A tool loop that leads up to the first recorded reply is part of the same answer.
-        return Replies(history, recorded, _last_question(steps, recorded[0] if recorded else 0), not count)
+        return Replies(history, recorded, _last_question(steps, recorded[0] if recorded else len(steps)), not count)
     copied = max((position + 1 for position in history if steps[position].is_copied_context), default=0)
     return Replies(history, recorded, copied, True)
+
+
+def _ends_in_own_reply(row: Row, steps: list[AtifStep]) -> bool:
+    """If the only call failed or said nothing, the last reply is from the history."""
+    last = next((step for step in reversed(steps) if step.source != "system"), None)
+    if last is None or last.source != "agent":
+        return False
+    return row.status != "failed" if last.tool_calls else bool(last.message)
 
 
 def was_joined(row: Row) -> bool:
