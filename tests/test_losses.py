@@ -18,7 +18,7 @@ def test_the_manual_lists_every_loss_as_the_enum_has_it():
 
 
 def test_the_manual_explains_every_rejection():
-    text = (DOCS / "nightly.md").read_text()
+    text = (DOCS / "outputs.md").read_text()
     assert [reason for reason in Reason if f"`{reason}`" not in text] == []
 
 
