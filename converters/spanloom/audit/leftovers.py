@@ -86,7 +86,7 @@ def explain_refusal(refusal: Rejected, spans: list[OtelSpan]) -> Rejected:
         )
     if refusal.reason is Reason.NO_MODEL_CALL:
         for span in spans:
-            if facts_of(span).kind not in (TOOL, OTHER) and (held := exchange_in(span.attributes)):
+            if facts_of(span).kind not in (TOOL, JUDGE, OTHER) and (held := exchange_in(span.attributes)):
                 names = ", ".join(sorted({name[:80] for name in held}))
                 return Rejected(Reason.UNKNOWN_TRACER, _NOT_READ.format(names))
     return refusal
