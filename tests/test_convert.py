@@ -65,7 +65,14 @@ def test_a_large_trace_holds_each_repeated_message_once_and_converts_the_same(mo
 
 
 def test_a_trace_whose_rows_in_every_format_would_be_too_large_is_rejected():
-    spans, limits = trace("x" * 1000, turns=1), {"trace_mb": 0.005}
+    spans, limits = trace("x" * 10_000, turns=1), {"trace_mb": 0.055}
     assert convert_trace(spans, Options(to=["chat", "atif"], limits=limits)).rejection is None
     rejection = convert_trace(spans, Options(to=["chat", "atif", "responses"], limits=limits)).rejection
     assert "in 3 formats is over limits.trace_mb" in rejection.detail
+
+
+def test_many_short_steps_count_against_the_limit_in_each_further_format():
+    row = {"messages": [{"role": role, "content": "x"} for role in ("user", "assistant") * 100]}
+    options = {"source": "chat", "limits": {"trace_mb": 0.1}}
+    assert convert_trace(row, Options(to=["chat"], **options)).rejection is None
+    assert convert_trace(row, Options(to=["chat", "atif"], **options)).rejection.reason == "trace_too_large"

@@ -18,7 +18,7 @@ from spanloom.outputs import FORMATS, REJECTED, index_of, stored_as
 from spanloom.outputs.base import Written, file_name
 from spanloom.rows.models import FILE_REASONS, Rejection
 from spanloom_beam.config import Config
-from spanloom_beam.shuffle import Payload
+from spanloom_beam.shuffle import Payload, Shuffle, fetch
 from spanloom_beam.storage import Place
 from spanloom_beam.storage.compression import compress
 
@@ -82,6 +82,15 @@ class Batch:
     counts: Counts
     progress: int = 0
     """How many bytes of input it completes."""
+
+    def stashed(self, shuffle: Shuffle) -> Batch:
+        """Itself, with its lines moved to disk if the runner is the direct one."""
+        pieces = [fetch(data) for chunk in self.chunks for data in (chunk.data, chunk.index_data) if data]
+        stashed = iter(shuffle.stash(pieces))
+        self.chunks = [
+            chunk._replace(data=next(stashed), index_data=chunk.index_data and next(stashed)) for chunk in self.chunks
+        ]
+        return self
 
 
 @dataclass(slots=True)

@@ -12,6 +12,7 @@ from spanloom.spans.layouts import check_trace_id
 from spanloom.spans.records import text_of
 from spanloom_beam.batches import Batch, BatchBuilder
 from spanloom_beam.config import Config
+from spanloom_beam.shuffle import Shuffle
 from spanloom_beam.shuffle.traces import FileChanged, OpenFiles, RawTrace, Record
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _Visit = Callable[[ConvertedTrace], object]
 _Send = Callable[["list[Post]"], object]
+_LARGE_BYTES = 64 << 20
 
 
 def convert(
@@ -39,6 +41,13 @@ def convert(
             if send and config.links_traces and (trace.is_refused or not wants_id(trace.trace_id, config.filter)):
                 _send_as_context(trace, files, config, send)
     yield builder.close()
+
+
+def convert_and_stash(shuffle: Shuffle, traces: list[RawTrace], config: Config) -> Iterator[Batch]:
+    """`convert`, but a huge trace's lines wait on disk. Sent from a worker, they would be in memory four times."""
+    for batch in convert(traces, config):
+        is_large = sum(len(chunk.data) for chunk in batch.chunks) > _LARGE_BYTES
+        yield batch.stashed(shuffle) if is_large else batch
 
 
 def _send_as_context(trace: RawTrace, files: OpenFiles, config: Config, send: _Send) -> None:

@@ -4,8 +4,12 @@ from contextlib import closing
 
 import pytest
 
+from spanloom_beam.batches import Batch
 from spanloom_beam.errors import RunFailed
 from spanloom_beam.runners.pool import TaskQueue, WorkerPool
+from spanloom_beam.shuffle import ScratchRef
+from tests.job import dumps
+from tests.job.dumps import traces, write
 
 
 @pytest.fixture
@@ -34,3 +38,13 @@ def test_a_death_ends_the_wait_for_any_worker(pool, victim):
     for future in (waiting, pool.submit(list, ([bytes(1 << 22)],))):
         with pytest.raises(RunFailed, match="a worker process died"):
             future.result(30)
+
+
+def test_a_large_batch_waits_on_disk_and_gives_the_same_rows(tmp_path, monkeypatch):
+    source, stashed, stash = write(tmp_path / "in.jsonl", traces(5)), [], Batch.stashed
+    dumps.convert(source, tmp_path / "direct", workers=1)
+    monkeypatch.setattr("spanloom_beam.convert._LARGE_BYTES", 0)
+    monkeypatch.setattr(Batch, "stashed", lambda *given: stashed.append(stash(*given)) or stashed[-1])
+    dumps.convert(source, tmp_path / "aside", workers=1)
+    assert {type(chunk.data) for batch in stashed for chunk in batch.chunks} == {ScratchRef}
+    assert dumps.lines(tmp_path / "aside") == dumps.lines(tmp_path / "direct")

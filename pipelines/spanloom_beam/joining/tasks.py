@@ -28,7 +28,7 @@ def convert_and_send(shuffle: Shuffle, traces: list[RawTrace], config: Config) -
     outbox = _Outbox(config, shuffle)
     posts: list[Post] = []
     for batch in convert(traces, config, send=posts.extend):
-        yield _stashed(batch, shuffle)
+        yield batch.stashed(shuffle)  # The direct runner holds batches until the last stage is done.
     yield from outbox.deliver(posts)
 
 
@@ -36,16 +36,6 @@ def run_groups(stage: Stage, values: list[bytes], config: Config, shuffle: Shuff
     """`values` are those of one or more whole groups of the stage's shuffle."""
     received = unpack(values, tuple[str, Item, Payload | None])
     return _Outbox(config, shuffle).deliver(run_stage(stage, received, config, fetch))
-
-
-def _stashed(batch: Batch, shuffle: Shuffle) -> Batch:
-    """The direct runner holds batches in memory until the last stage is done, so their lines wait on disk."""
-    pieces = [fetch(data) for chunk in batch.chunks for data in (chunk.data, chunk.index_data) if data]
-    stashed = iter(shuffle.stash(pieces))
-    batch.chunks = [
-        chunk._replace(data=next(stashed), index_data=chunk.index_data and next(stashed)) for chunk in batch.chunks
-    ]
-    return batch
 
 
 class _Outbox:
@@ -85,5 +75,5 @@ class _Outbox:
             posts.clear()
             yield from (Sent(stage, element) for element in self._shuffle.pack(items))
         if self._builder.counts or self._builder.lines:
-            yield _stashed(self._builder.close(), self._shuffle)
+            yield self._builder.close().stashed(self._shuffle)
         self._size = 0

@@ -15,7 +15,7 @@ from spanloom.errors import Rejected
 from spanloom.rows.options import Limits
 from spanloom_beam.batches import Batch, BatchBuilder
 from spanloom_beam.config import Config
-from spanloom_beam.convert import convert
+from spanloom_beam.convert import convert_and_stash
 from spanloom_beam.monitoring import metrics
 from spanloom_beam.runners.direct import LocalHandle, local_handle
 from spanloom_beam.runners.pool import TaskQueue
@@ -59,13 +59,15 @@ class ConvertTraces(beam.PTransform):
 
     def expand(self, traces: beam.PCollection[RawTrace]) -> beam.PCollection[Batch]:
         config, handle = self._config, local_handle(traces.pipeline)
+        shuffle = shuffle_for(self._scratch or handle.get().scratch)
         if not (config.links_traces or any(map(config.dedups, config.to))):
-            return traces | "Convert" >> beam.ParDo(_Convert(convert, config, self._keep, handle))
+            return traces | "Convert" >> beam.ParDo(
+                _Convert(partial(convert_and_stash, shuffle), config, self._keep, handle)
+            )
         # A run that needs no other shuffle does not pay for importing these.
         from spanloom_beam.joining.tasks import convert_and_send
         from spanloom_beam.joining.transforms import JoinTraces
 
-        shuffle = shuffle_for(self._scratch or handle.get().scratch)
         step = beam.ParDo(_Convert(partial(convert_and_send, shuffle), config, self._keep, handle))
         return traces | "Convert" >> step | JoinTraces(config, shuffle)
 
