@@ -55,6 +55,8 @@ REFUSED = {
     "7-Zip": b"7z\xbc\xaf\x27\x1c" + bytes(40),
     "LZ4": b"\x04\x22\x4d\x18" + DUMP,
     "zlib": b"\x78\x9c" + bytes(40),
+    "MessagePack": b"\x91\x81\xa7traceId\xa1t",
+    "pickle": b"\x80\x04}\x94\x8c\x08trace_id\x94\x8c\x01t\x94s.",
     "Parquet": b"PAR1\x15\x04" + bytes(40),
     "database": b"SQLite format 3\0" + bytes(40),
     "CSV": b"name,context.trace_id,context.span_id\nchat,t,s\n",

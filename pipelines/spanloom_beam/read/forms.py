@@ -23,6 +23,7 @@ _CSV_HEADER = (
     rb'(?:\xef\xbb\xbf)?(?=[^\n{]{0,2000}(?i:span[_ ]?id))(?:[\w". -]{0,80}[,;\t]){0,200}'
     rb'"?(?:\w+\.)?(?i:trace[_ ]?id)"?[,;\t\r\n]'
 )
+_PACKED_SPANS = rb"[\x80-\x9f\xdc-\xdf].{0,2000}?(?:[\xa7\xa8]|\x8c[\x07\x08])trace(?:_id|Id)"
 _UNPACK = "; unpack it first"
 _CONVERT = "; export the spans as JSON or OTLP"
 _NOT_READ = {
@@ -40,6 +41,7 @@ _NOT_READ = {
     rb"ARROW1\0|\xff\xff\xff\xff..\0\0": "an Arrow table" + _CONVERT,
     rb"Obj\x01": "an Avro file" + _CONVERT,
     rb"SQLite format 3\0|.{8}DUCK": "a database" + _CONVERT,
+    _PACKED_SPANS: "MessagePack or a Python pickle" + _CONVERT,
     _CSV_HEADER: "a CSV table" + _CONVERT,
 }
 _ANY_NOT_READ = re.compile(b"|".join(b"(%s)" % pattern for pattern in _NOT_READ), re.DOTALL)
