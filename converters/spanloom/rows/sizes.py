@@ -6,7 +6,7 @@ from spanloom.formats.base import members_of
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.options import Limits
 
-_STEP_BYTES = 1000
+_STEP_BYTES = 2000
 """About what each further format adds to each step, however little is said in it: ids, times, usage and settings."""
 
 
