@@ -35,6 +35,7 @@ def test_the_conversation_comes_back(batch):
         500039480,
         90417023774,
         90417028800,
+        920134269,
     ],
 )
 def test_rare_combinations(seed):

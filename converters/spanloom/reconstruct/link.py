@@ -21,6 +21,7 @@ from spanloom.reconstruct.pieces import (
     TOOL_RESULT,
     Piece,
     agrees,
+    is_edited,
     is_silent,
     keys,
 )
@@ -204,6 +205,9 @@ class Linker:
         def is_trimmed(other: Call) -> bool:
             shared = min(len(other.pieces), len(call.pieces), 2)
             ends_alike = keys(other.pieces[-shared:]) == keys(call.pieces[-shared:])
+            if ends_alike and other.pieces[0].key != call.pieces[0].key:
+                # Two conversations may end in results with the same reused ids. A retry has their content too.
+                ends_alike = not any(map(is_edited, other.pieces[-shared:], call.pieces[-shared:]))
             return ends_alike and is_open(other) and call.follows(other)
 
         if not call.input_gap:
