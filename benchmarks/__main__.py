@@ -28,7 +28,7 @@ def main() -> None:
         for name in options.only:
             print(f"\n## {name}\n", flush=True)
             for script, *flags in SCRIPTS.get(name, ()):
-                flags += [] if name == "growth" else ["--peer-python", peer]
+                flags += ["--peer-python", peer] if name in ("edges", "tags") else []
                 subprocess.run([sys.executable, "-m", f"benchmarks.{script}", *flags], check=True)
             if suite := SUITES.get(name):
                 print(f"{suite.__doc__}\n\n| What | spanloom | Compared with | Ratio |\n|---|---|---|---|")

@@ -151,5 +151,6 @@ SCRIPTS = {
     "tags": [("tag_agreement",)],
     "growth": [("scaling",)],
     "joining": [("joining",)],
+    "captures": [("captures",)],
 }
 """Suites that are programs of their own, and print their own tables."""

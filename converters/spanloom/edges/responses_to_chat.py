@@ -106,7 +106,7 @@ def _messages(items: list[Json], starts: Container[int] | None, skipped: set[int
             elif turn.tool_calls:
                 turn.tool_calls.append(call)
             else:
-                turn.tool_calls = [call]
+                turn.__dict__["tool_calls"] = [call]  # Through pydantic, this would be a fifth of the conversion.
             callers[call_id] = groups[-1], name
         elif kind == "function_call_output":
             turn = None
