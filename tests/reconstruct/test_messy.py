@@ -43,7 +43,7 @@ def test_rare_combinations(seed):
     assert differences(chat_rows(records), expected) == [], expected["why"]
 
 
-@pytest.mark.parametrize("seed", [800004605, 900009246, 910119080])
+@pytest.mark.parametrize("seed", [770188533, 800004605, 900009246, 910119080])
 def test_a_row_that_is_read_wrongly_is_not_trained_on(seed):
     records, expected = messy.trace(seed)
     result = converted(records, "chat", "openai-sft")

@@ -50,6 +50,25 @@ def doubt_split(threads: list[Thread]) -> None:
                         call.losses[Loss.READING_UNCERTAIN] = other[-1].losses[Loss.READING_UNCERTAIN] = 1
 
 
+def doubt_repeated_turn(threads: list[Thread]) -> None:
+    """A window over a turn that repeats an earlier one looks like a fork from that earlier turn, or a draft of it.
+
+    The call then comes after the whole of a thread with windows, and the last reply in its history is that thread's.
+    """
+    homes = {call: thread for thread in threads for call in thread} if len(threads) > 1 else {}
+    windowed = {thread[0] for thread in threads if homes and any(map(_is_partial, thread))}
+    for thread in threads if windowed else ():
+        first = thread[0]
+        related = ([first.before] if first.before else []) + (first.same_input or [])[:_REACH]
+        stems = [homes[call] for call in related if call in homes]
+        said = next((piece for piece in reversed(first.pieces) if piece.kind == ASSISTANT), None)
+        for stem in stems if said else ():
+            last = stem[-1]
+            is_repeated = said and last.reply_pieces and last.reply_pieces[-1].key == said.key
+            if stem is not thread and stem[0] in windowed and is_repeated and first.follows(last):
+                first.losses[Loss.READING_UNCERTAIN] = last.losses[Loss.READING_UNCERTAIN] = 1
+
+
 def doubt_forks(threads: list[Thread]) -> None:
     """Where histories are trimmed or cut, what looks like a fork is more likely a link to the wrong call."""
     forks = [thread for thread in threads if thread[0].before and not thread[-1].is_aside]

@@ -6,7 +6,7 @@ from spanloom.reconstruct.align import align
 from spanloom.reconstruct.blanks import place_blanks
 from spanloom.reconstruct.calls import Call, Thread, differ, same_prompt
 from spanloom.reconstruct.copies import drop_sibling_copies
-from spanloom.reconstruct.doubts import doubt_forks, doubt_last_reply, doubt_order, doubt_split
+from spanloom.reconstruct.doubts import doubt_forks, doubt_last_reply, doubt_order, doubt_repeated_turn, doubt_split
 from spanloom.reconstruct.drafts import group_same_inputs, is_asked_again, mark_drafts
 from spanloom.reconstruct.link import DISTINCTIVE, Linker
 from spanloom.reconstruct.mend import choose_answers, mend_inputs
@@ -46,6 +46,7 @@ def threads_of(calls: list[Call], tools: list[OtelSpan], copies: list[Call], los
     mark_drafts(threads)
     doubt_split(threads)
     doubt_forks(threads)
+    doubt_repeated_turn(threads)
     place_blanks(threads, blanks, losses)
     return threads
 
