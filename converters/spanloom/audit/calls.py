@@ -6,7 +6,7 @@ from spanloom import jsonio
 from spanloom.audit.signs import LONG, Hint, Sign, sentences_in, signs_in
 from spanloom.audit.witnesses import Witness, shows_tools
 from spanloom.formats.base import members_of
-from spanloom.formats.otel import OtelMessage, OtelReasoningPart, OtelSpan, OtelTextPart, OtelToolCallPart, look_up
+from spanloom.formats.otel import OtelMessage, OtelReasoningPart, OtelSpan, OtelTextPart, look_up
 from spanloom.formats.outcome import asks_for_tools, is_normal_end
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
@@ -51,7 +51,7 @@ class CallAudit:
             found.add(Loss.ANSWER_CUT)
         if ONE_BY_ONE in first.content_span.attributes and any(starmap(_lacks_a_message, pairwise(calls))):
             found.add(Loss.CONTENT_MISSING)
-        if last.reply and _calls_tools(last) and self._counts_more_above(last):
+        if last.reply and last.calls_tools and self._counts_more_above(last):
             found.add(Loss.SPAN_UNEXPLAINED)
         if Loss.HISTORY_REWRITTEN in losses and first.facts.kind is AGENT and last.facts.kind is CALL:
             found.add(Loss.READING_UNCERTAIN)  # An agent's span stands in for a lost call, and the next call disagrees.
@@ -96,7 +96,7 @@ def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses
         if facts.has_dropped or _has_unread_text(call, signs) or (facts.tokens.reasoning and _may_think_aloud(call)):
             found.add(Loss.INPUT_UNREAD)
         if reasons := call.finish_reasons:
-            if asks_for_tools(reasons[0]) and call.reply and not _calls_tools(call) and not _is_forced(call, calls):
+            if asks_for_tools(reasons[0]) and call.reply and not call.calls_tools and not _is_forced(call, calls):
                 found.add(Loss.CONTENT_MISSING)
         elif facts.settings and (facts.tokens.completion or 0) >= (facts.settings.get("max_output_tokens") or 1e18):
             found.add(Loss.ANSWER_STOPPED)
@@ -123,7 +123,7 @@ def _is_last_chunk(call: Call) -> bool:
 
     Its count has no hidden thinking in it, as other producers' may, so a text of fewer bytes than tokens is not all.
     """
-    if "gemini" not in (call.facts.requested_model or "") or call.facts.tokens.reasoning or _calls_tools(call):
+    if "gemini" not in (call.facts.requested_model or "") or call.facts.tokens.reasoning or call.calls_tools:
         return False
     size = sum(len(text.encode(errors="replace")) for text in _texts_of(call))
     if size >= (call.facts.tokens.completion or 0):
@@ -151,10 +151,6 @@ def _named_id(sign: Sign) -> str | None:
     return None if sign.value in _NO_VALUE else as_name(sign.value)
 
 
-def _calls_tools(call: Call) -> bool:
-    return any(type(part) is OtelToolCallPart for message in call.reply for part in message.parts)
-
-
 def _is_forced(call: Call, calls: list[Call]) -> bool:
     """Whether the last answer is a JSON object. SDKs get those through a tool call, and record them as text."""
     return call is calls[-1] and any(
@@ -179,7 +175,7 @@ def _loss_shown_by(sign: Sign, call: Call) -> Loss | None:
         unread = is_text and not call.prompt and not _is_in(value, _what_was_read(call))
     elif hint is Hint.TOOL_CALLS:
         has_some = type(value) in (str, list, dict) and value not in _NO_VALUE
-        unread = has_some and _is_of_reply(name) and not _calls_tools(call)
+        unread = has_some and _is_of_reply(name) and not call.calls_tools
     else:
         unread = hint is Hint.CUT and is_true(value)
     return Loss.INPUT_UNREAD if unread else None
