@@ -3,7 +3,7 @@
     python benchmarks/tag_agreement.py --peer-python PATH [--runs 1000] [--seed 0]
 
 PATH is a Python that has evaluatorq. The exit status is 1 if any value differs, or if some tag was not seen firing,
-not firing and inconclusive. The differences that docs/tags.md lists are not generated.
+not firing and inconclusive. The differences that docs/library.md lists are not generated.
 """
 
 import argparse

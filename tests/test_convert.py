@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_manuals_example_runs_without_beam():
-    page = (ROOT / "docs" / "pipelines.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "library.md").read_text(encoding="utf-8")
     code = re.search(r"## One trace, without Beam.*?```python\n(.*?)```", page, re.DOTALL)[1]
     code += "import sys; assert not {'apache_beam', 'spanloom_beam', 'pyarrow'} & set(sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).startswith("main ")

@@ -10,7 +10,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 def test_the_manual_lists_every_loss_as_the_enum_has_it():
     listed = [
         (section.split()[0].lower(), *row)
-        for section in (DOCS / "losses.md").read_text().split("\n## ")[1:]
+        for section in (DOCS / "inspect.md").read_text().split("\n### ")[1:]
         for row in re.findall(r"^\| `(\w+)` \| (yes)? \| (.*) \|$", section, re.MULTILINE)
     ]
     assert listed == [(loss.severity, loss, "yes" * (loss in BREAKS_TRANSCRIPT), loss.meaning) for loss in Loss]
@@ -18,7 +18,7 @@ def test_the_manual_lists_every_loss_as_the_enum_has_it():
 
 
 def test_the_manual_explains_every_rejection():
-    text = (DOCS / "outputs.md").read_text()
+    text = (DOCS / "inspect.md").read_text()
     assert [reason for reason in Reason if f"`{reason}`" not in text] == []
 
 

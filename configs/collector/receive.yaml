@@ -2,7 +2,7 @@
 #
 #   TZ=UTC EXPORT_TOKEN=... otelcol-contrib --config receive.yaml --config to-files.yaml
 #
-# It speaks plain HTTP on loopback, so put a proxy with TLS in front. See docs/collector.md.
+# It speaks plain HTTP on loopback, so put a proxy with TLS in front. See docs/nightly.md.
 
 extensions:
   bearertokenauth:

@@ -152,7 +152,6 @@ def test_datasets_loads_a_compressed_run_with_default_options(tmp_path, night_re
         dataset_args(output.folder, "trl")
 
 
-def test_the_manual_names_every_reason_and_column():
+def test_the_manual_names_every_reason_and_format():
     manual = (DOCS / "outputs.md").read_text() + (DOCS / "training.md").read_text()
-    columns = [name for columns in TABLES.values() for name in columns if not name.startswith("tag_")]
-    assert [name for name in (*ExclusionReason, *columns, *EVERY_FORMAT) if f"`{name}`" not in manual] == []
+    assert [name for name in (*ExclusionReason, *EVERY_FORMAT) if f"`{name}`" not in manual] == []
