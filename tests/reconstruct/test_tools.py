@@ -167,6 +167,21 @@ def test_atif_results_are_paired_by_order():
     assert trained(run((["ls", "cat"], ["7"]), ([], []))) == []
 
 
+@pytest.mark.parametrize(
+    ("second", "named", "results"),
+    [("bash_command", None, ["", "$ ls"]), ("mark_task_complete", "k20", ["$ ls", ""])],
+)
+def test_commands_that_are_typed_into_one_terminal_share_its_screen(second, named, results):
+    document = run((["bash_command", second], ["$ ls"]), (["mark_task_complete"], ["$"]))
+    assert trained(document) == []  # Any agent may have a tool of that name.
+    document["steps"][1]["observation"]["results"][0]["source_call_id"] = named
+    for made in document["steps"][1]["tool_calls"]:
+        made["arguments"] = {"keystrokes": "ls\n", "duration": 0.1} if made["function_name"] == "bash_command" else {}
+    (row,) = convert_trace(document, Options(source="atif")).rows()
+    assert [each["content"] for each in row["messages"][2:4]] == results
+    assert (row["status"], codes(row), trained(document)) == ("ok", {"result_paired"}, ["uatta"])
+
+
 def test_a_training_row_stops_before_an_observation_that_ends_the_run():
     assert trained(run(([], ["$ ls"]), ([], ["$"]))) == ["uaua"]
     assert trained(run((["bash_command"], ["$ ls"]), (["mark_task_complete"], ["$"]))) == ["uata"]

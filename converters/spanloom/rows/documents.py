@@ -22,6 +22,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.rows.models import ROW_KEY
 from spanloom.rows.options import Source
+from spanloom.rows.terminal import with_shared_screens
 from spanloom.spans.reader import REPAIRS
 from spanloom.spans.values import as_name
 
@@ -70,7 +71,7 @@ def trajectory_of(documents: list[Json], source: Source) -> AtifTrajectory:
 
 
 def _upgraded(document: Json) -> AtifTrajectory:
-    trajectory = with_paired_results(upgrade_atif(document))
+    trajectory = with_paired_results(with_shared_screens(upgrade_atif(document)))
     if trajectory.continued_trajectory_ref:  # It was not followed, so the run goes on somewhere else.
         trajectory.losses.cover({Loss.DOCUMENT_CUT: 1})
     return trajectory

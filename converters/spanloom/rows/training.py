@@ -5,6 +5,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses, Severity
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.models import ExclusionReason, Row
+from spanloom.rows.terminal import FINISH
 
 
 class Unfit(ValueError):
@@ -18,7 +19,7 @@ class Unfit(ValueError):
 def _finishes(message: Json) -> bool:
     """Whether it is the call with which Harbor's Terminus agent ends a run."""
     calls = message.get("tool_calls")
-    return bool(calls and calls[-1]["function"]["name"] == "mark_task_complete")
+    return bool(calls and calls[-1]["function"]["name"] == FINISH)
 
 
 def without_last_observation(conversation: Conversation, messages: list[Json], losses: Losses) -> list[Json]:
