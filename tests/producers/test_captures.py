@@ -7,10 +7,14 @@ from functools import partial
 import pytest
 
 from spanloom import convert, convert_trace
-from spanloom.spans.dialects import DIALECTS, litellm
+from spanloom.audit.signs import texts_in
+from spanloom.spans.dialects import DIALECTS
+from spanloom.spans.facts import facts_of
+from spanloom.spans.kinds import CALL
 from spanloom.spans.logs import LOGS
 from spanloom.spans.reader import read_trace
 from spanloom.spans.vocabulary import Vocabulary
+from tests.cases.checking import codes
 from tests.job import dumps
 from tests.producers.scoring import OPTIONS, faults_of, judge, row_faults
 from tests.producers.stored import FORMS, stored
@@ -73,6 +77,43 @@ def test_a_row_that_is_ok_lacks_no_turn_when_a_record_is_lost(captures):
     assert wrong == []
 
 
+def test_a_row_is_not_ok_without_its_last_call_if_a_span_around_that_has_the_answer(captures):
+    tried, wrong = 0, []
+    for name, records, expected in traces_of(captures, "tools", "team"):
+        spans = {span.span_id: span for span in read_trace(records).spans} if "messages" in expected else {}
+        calls = [span for span in spans.values() if facts_of(span).kind is CALL]
+        if len(calls) < 2 or name[:6] == "faults":
+            continue
+        last, said = calls[-1], []
+        parent = spans.get(last.parent_span_id)
+        while parent:
+            said += [text for _, text in texts_in(parent.attributes)]
+            said += [getattr(part, "content", "") for message in parent.output_messages or () for part in message.parts]
+            parent = spans.get(parent.parent_span_id)
+        if (answer := expected["messages"][-1]["content"]) in said:
+            result = convert_trace([each for each in records if each.get("span_id") != last.span_id], OPTIONS)
+            rows, tried = [] if result.rejection else result.rows("chat")[:1], tried + 1
+            wrong += [name for row in rows if row["status"] == "ok" and row["messages"][-1]["content"] != answer]
+    assert (tried > 100, wrong) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "scenario", "lost", "loss"),
+    [
+        ("openai-agents-openinference", "handoff", 0, "content_missing"),  # The first agent's prompt goes with it.
+        ("lab/openllmetry-agents-responses", "team", 0, "reading_uncertain"),  # The subagent has more calls.
+        ("lab/genkit-chat", "tools", 0, "reading_uncertain"),  # No history has the text beside its tool calls.
+        ("lab/strands-gemini", "tools", -1, "span_unexplained"),  # Its step is left, and is empty.
+        ("lab/openlit-anthropic", "tools", -1, "span_unexplained"),  # Its HTTP request is left.
+    ],
+)
+def test_other_signs_of_a_lost_call(captures, name, scenario, lost, loss):
+    (records,) = [records for _, records, _ in traces_of({name: captures[name]}, scenario)]
+    span_id = [span.span_id for span in read_trace(records).spans if facts_of(span).kind is CALL][lost]
+    row = convert_trace([each for each in records if each["span_id"] != span_id], OPTIONS).rows("chat")[0]
+    assert (row["status"], loss in codes(row)) == ("incomplete", True)
+
+
 def is_read_by(dialect, text):
     spellings = [name for names in dialect.spellings.values() for name in names]
     places = [name for pair in (*dialect.message_lists, *dialect.payloads) for name in pair]
@@ -95,8 +136,7 @@ def test_without_its_dialect_a_capture_is_never_wrong_and_ok(dialect, with_names
     monkeypatch.setattr(convert, "read_trace", partial(read_trace, vocabulary=vocabulary))
     wrong = {}
     for name, records, expected, names in with_names:
-        # Only LiteLLM's raw request has the object that wraps a result for Gemini. Its other spans are right without.
-        if is_read_by(dialect, names) and not (dialect is litellm.DIALECT and name.startswith("lab/litellm-gemini")):
+        if is_read_by(dialect, names):
             verdict = judge(records, expected, null_is_unknown=True)
             wrong |= {name: verdict.faults} if verdict.is_ok and verdict.faults else {}
     assert wrong == {}

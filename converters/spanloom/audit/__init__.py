@@ -6,6 +6,7 @@ attribute names, and asks no dialect.
 
 from spanloom.audit.calls import CallAudit
 from spanloom.audit.leftovers import audit_leftovers, explain_refusal
+from spanloom.audit.lost_calls import audit_lost_calls
 from spanloom.audit.texts import audit_texts
 
-__all__ = ["CallAudit", "audit_leftovers", "audit_texts", "explain_refusal"]
+__all__ = ["CallAudit", "audit_leftovers", "audit_lost_calls", "audit_texts", "explain_refusal"]

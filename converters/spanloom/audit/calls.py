@@ -3,6 +3,7 @@
 from itertools import pairwise, starmap
 
 from spanloom import jsonio
+from spanloom.audit.requests import shows_other_input
 from spanloom.audit.signs import LONG, Hint, Sign, sentences_in, signs_in
 from spanloom.audit.witnesses import Witness, shows_tools
 from spanloom.formats.base import members_of
@@ -11,7 +12,7 @@ from spanloom.formats.outcome import asks_for_tools, is_normal_end
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.spans.facts import facts_of
-from spanloom.spans.kinds import AGENT, CALL
+from spanloom.spans.kinds import AGENT, CALL, WRAPPER
 from spanloom.spans.logs import ONE_BY_ONE
 from spanloom.spans.values import as_count, as_name, is_true, listed, parsed
 
@@ -28,13 +29,15 @@ _NO_VALUE = ("[]", "{}", "None", "null", "0", "false", "False")
 class CallAudit:
     """Checks the calls of each conversation in a trace."""
 
-    __slots__ = ("_parents", "_response_ids", "_spans", "_written")
+    __slots__ = ("_below", "_parents", "_response_ids", "_spans", "_written")
 
     def __init__(self, calls: list[Call], spans: dict[str, OtelSpan]) -> None:
         self._response_ids = {call.facts.response_id for call in calls}
         self._spans = spans
         self._written = sum([call.facts.tokens.completion or 0 for call in calls])
         self._parents: dict[str, Witness] = {}
+        self._below = {span.parent_span_id: span for span in spans.values() if not span.input_messages}
+        """For each span, the last of its children from which no input was read."""
 
     def check(self, calls: list[Call], losses: Losses) -> None:
         found = _check_own_spans(calls, self._response_ids)
@@ -47,6 +50,9 @@ class CallAudit:
             parent = self._parent_of(first)
             if shows_tools(signs_in(first.content_span.attributes)) or (parent and parent.has_tools()):
                 found.add(Loss.INPUT_UNREAD)
+        below = self._below.get(last.span.span_id)
+        if below and last.facts.kind is CALL and facts_of(below).kind is WRAPPER and shows_other_input(below, last):
+            found.add(Loss.INPUT_UNREAD)
         if last.facts.tokens.completion and _is_last_chunk(last):
             found.add(Loss.ANSWER_CUT)
         if ONE_BY_ONE in first.content_span.attributes and any(starmap(_lacks_a_message, pairwise(calls))):

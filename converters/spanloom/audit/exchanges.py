@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from typing import Any
 
 from spanloom.audit.signs import words_of
 from spanloom.jsonio import Json
@@ -30,6 +31,19 @@ _SHOWN = 1000
 def _part_of(name: str) -> str | None:
     words = words_of(name)
     return next((part for part, ending in _ENDINGS.items() if ending.search(words)), None)
+
+
+def outputs_in(attributes: Json) -> list[Any]:
+    """The values of the attributes that are named as an output."""
+    values = []
+    pending = [("", attributes)]
+    for prefix, members in pending:
+        for key, value in members.items():
+            if _part_of(prefix + key) in ("reply", "completion"):
+                values.append(value)
+            elif type(value) is dict:
+                pending.append((f"{(prefix + key)[-200:]}.", value))
+    return values
 
 
 def exchange_in(attributes: Json) -> list[str]:

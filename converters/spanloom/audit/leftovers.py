@@ -19,7 +19,7 @@ _ROLE = re.compile(r"""\b_?role(\\*["']:|=)""")
 _NOT_READ = "The messages seem to be in {}, in a form that is not read."
 
 
-def _holds_messages(sign: Sign) -> bool:
+def holds_messages(sign: Sign) -> bool:
     return sign.hint is Hint.ROLE or (sign.hint is Hint.TEXT and _ROLE.search(str(sign.value)) is not None)
 
 
@@ -32,7 +32,7 @@ def _shows_a_call(span: OtelSpan) -> bool:
     if not (facts.model or facts.requested_model or any(sign.hint is Hint.MODEL for sign in signs)):
         return False
     return bool(span.input_messages or span.output_messages) or any(
-        _holds_messages(sign) or (sign.hint is Hint.TOKENS and as_count(sign.value, Losses())) for sign in signs
+        holds_messages(sign) or (sign.hint is Hint.TOKENS and as_count(sign.value, Losses())) for sign in signs
     )
 
 
@@ -76,7 +76,7 @@ def explain_refusal(refusal: Rejected, spans: list[OtelSpan]) -> Rejected:
     if any(span.name == "claude_code.llm_request" for span in spans):
         detail = "Claude Code records messages only in log records, and only with OTEL_LOG_RAW_API_BODIES=1."
         return Rejected(Reason.NO_MESSAGE_CONTENT, detail)
-    if names := _names(list(filter(_holds_messages, signs))):
+    if names := _names(list(filter(holds_messages, signs))):
         return Rejected(Reason.UNKNOWN_TRACER, _NOT_READ.format(names))
     shows_call = any(facts_of(span).kind not in (TOOL, OTHER) and _shows_a_call(span) for span in spans)
     if refusal.reason is Reason.NO_MODEL_CALL and (shows_call or any(sign.hint is Hint.USAGE for sign in signs)):

@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from spanloom.audit import CallAudit, audit_leftovers, audit_texts, explain_refusal
+from spanloom.audit import CallAudit, audit_leftovers, audit_lost_calls, audit_texts, explain_refusal
 from spanloom.errors import Reason, Rejected
 from spanloom.formats import slots
 from spanloom.formats.atif import (
@@ -81,6 +81,7 @@ def _audit(found: Reconstruction, transcripts: list[Transcript]) -> None:
     for transcript in transcripts:
         audit_texts(transcript.writer.steps, transcript.losses)
         audit.check(transcript.conversation.calls, transcript.losses)
+    audit_lost_calls(transcripts, found.tree)
     audit_leftovers(found.tree, calls, transcripts[0].losses)
 
 
