@@ -21,6 +21,8 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 modules = mypycify(["--follow-imports=silent", *sys.argv[1:]], opt_level="2", debug_level="0", group_name="spanloom._")
+for module in modules:  # mypyc makes warnings errors, and each release of a compiler brings new ones.
+    module.extra_compile_args = [flag for flag in module.extra_compile_args if flag != "-Werror"]
 setup(name="spanloom", packages=[], ext_modules=modules, script_args=["build_ext", "--inplace"])
 """
 

@@ -9,7 +9,8 @@ COPY --from=gcr.io/dataflow-templates-base/python311-template-launcher-base:late
 COPY pyproject.toml README.md LICENSE /src/
 COPY converters /src/converters
 COPY pipelines /src/pipelines
-RUN pip install --no-cache-dir "/src[aws,gcp]" && rm -r /src
+# The base image has a C compiler. If compiling fails, pip installs the pure build, and says why only with --verbose.
+RUN pip install --no-cache-dir "/src[aws,gcp]" && rm -r /src && spanloom --version | grep -F "(compiled)"
 
 COPY configs/dataflow/launch.py /template/launch.py
 ENV FLEX_TEMPLATE_PYTHON_PY_FILE=/template/launch.py

@@ -1,5 +1,6 @@
 """What can be told about Flink, Dataflow and object stores without any of them."""
 
+import json
 import logging
 import re
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 from apache_beam.runners.portability import portable_runner
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 
+import spanloom
 from spanloom_beam import Config, run_job
 from spanloom_beam.config import load_config
 from spanloom_beam.errors import UsageError
@@ -101,6 +103,37 @@ def test_the_wheel_for_workers_holds_the_code_and_its_requirements(tmp_path):
     assert sorted(map(str, packed.files)) == dumps.files_in(tmp_path / "site")
     where = [sys.executable, "-Bc", "import spanloom_beam.convert as module; print(module.__file__)"]
     assert subprocess.check_output(where, cwd=tmp_path / "site", text=True).startswith(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("needed", "is_sent"), [("2.2.5", True), ("2.41", True), ("2.42", False), ("2.100", False), ("ABI_GNU2_TLS", False)]
+)
+def test_compiled_modules_are_sent_only_if_the_images_glibc_can_load_them_all(tmp_path, monkeypatch, needed, is_sent):
+    (package := tmp_path / "spanloom").mkdir()
+    (package / "jsonio.py").touch()
+    (package / "jsonio.so").write_bytes(b"\0libc.so.6\0GLIBC_2.14\0")
+    (package / "shared.so").write_bytes(f"\0libc.so.6\0GLIBC_2.14\0GLIBC_{needed}\0".encode())
+    monkeypatch.setattr(spanloom, "__path__", [str(package)])
+    with zipfile.ZipFile(write_wheel(tmp_path)) as wheel:
+        sent = [name.removeprefix("spanloom/") for name in wheel.namelist() if name.startswith("spanloom/")]
+    assert sent == (["jsonio.py", "jsonio.so", "shared.so"] if is_sent else ["jsonio.py"])
+
+
+@pytest.mark.parametrize("is_like_the_submitter", [True, False])
+def test_a_worker_runs_the_compiled_modules_only_if_they_are_for_its_kind_of_machine(tmp_path, is_like_the_submitter):
+    with zipfile.ZipFile(write_wheel(tmp_path)) as wheel:
+        wheel.extractall(site := tmp_path / "site")
+    modules = list(site.rglob("*.so"))
+    for module in () if is_like_the_submitter else modules:
+        module.rename(module.with_name(module.name.replace(".cpython-", ".other-")))
+    script = (
+        "import sys, spanloom.compiled, spanloom.jsonio\n"
+        "print(spanloom.compiled.is_compiled(), spanloom.jsonio.__file__.endswith('.so'))\n"
+        "print(len(spanloom.convert_trace(sys.stdin.read()).rows()))"
+    )
+    spans = json.dumps(dumps.trace("t", turns=1))
+    said = subprocess.check_output([sys.executable, "-Bc", script], input=spans, cwd=site, text=True)
+    assert said.split() == [str(bool(modules) and is_like_the_submitter)] * 2 + ["1"]
 
 
 @pytest.mark.parametrize("runner", ["flink", "dataflow"])

@@ -20,6 +20,8 @@ from spanloom_beam.config import Config
 from spanloom_beam.errors import UsageError
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: spanloom\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+_IMAGE_GLIBC = 41
+"""The minor version of glibc in Beam's stock image, which is Debian 13."""
 _EXCEPTION = re.compile(r"(?:^|^Caused by: |in state FAILED: )(?:[\w$]+\.)*([A-Z][\w$]*: \S.*)", re.MULTILINE)
 
 
@@ -57,7 +59,8 @@ def shipping_package(options: Any, config: Config) -> Iterator[None]:
 def write_wheel(folder: Path, *, also: Iterable[str] = ()) -> Path:
     """Pack the installed files again. An installation has no source tree to build from, and may be in no index.
 
-    Compiled modules are left out: they were built for this machine, and may not load on a worker.
+    The wheel installs anywhere. Python imports a compiled module only if its file name has the worker's Python version,
+    processor and system, and otherwise takes the source beside it. The name does not say which glibc it needs.
 
     Args:
         also: Further requirements. Beam installs a wheel by its path, which cannot name an extra.
@@ -68,8 +71,11 @@ def write_wheel(folder: Path, *, also: Iterable[str] = ()) -> Path:
         path.relative_to(root.parent).as_posix(): path.read_bytes()
         for root in (Path(spanloom.__path__[0]), Path(__file__).parents[1])
         for path in sorted(root.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.parts and path.suffix != ".so"
+        if path.is_file() and "__pycache__" not in path.parts
     }
+    compiled = {path: data for path, data in files.items() if path.endswith(".so")}
+    if not all(map(_suits_image_glibc, compiled.values())):  # They share one library, so it is all or none.
+        files = {path: data for path, data in files.items() if path not in compiled}
     headers, gap, description = (installed.read_text("METADATA") or "").partition("\n\n")
     headers = "\n".join([headers.rstrip("\n"), *(f"Requires-Dist: {requirement}" for requirement in also)])
     files[f"{name}.dist-info/METADATA"] = (headers + gap + description).encode()
@@ -84,3 +90,9 @@ def write_wheel(folder: Path, *, also: Iterable[str] = ()) -> Path:
         for path, data in files.items():
             archive.writestr(path, data)
     return wheel
+
+
+def _suits_image_glibc(module: bytes) -> bool:
+    """A module names each version that it needs, such as `GLIBC_2.14`. A need with no number counts as too new."""
+    minors = re.findall(rb"\0GLIBC_(?:2\.(\d+))?", module)
+    return all(minor and int(minor) <= _IMAGE_GLIBC for minor in minors)
