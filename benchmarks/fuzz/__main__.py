@@ -7,7 +7,8 @@ stages. `dialects` changes values inside one trace's spans, and calls `convert_t
 tests, and the `*.jsonl` files of OTLP requests under each FOLDER.
 
 A finding is a crash, a hang, an `internal_error`, a line that is not strict JSON, or counts that do not add up. Each
-new kind is printed and its input saved in the current folder, and the search goes on.
+new kind is printed and its input saved in the current folder, and the search goes on. Atheris sees no coverage in
+compiled modules, so `benchmarks.fuzz.builds` fuzzes those.
 """
 
 import json
@@ -23,7 +24,6 @@ import atheris
 with atheris.instrument_imports(include=["spanloom", "spanloom_beam"]):
     from spanloom import Reason, convert_trace
     from spanloom.spans.framing import protobuf  # noqa: F401 - The job imports it late, and it would not be instrumented.
-    from spanloom.spans.layouts import trace_id_of, unwrap
     from spanloom_beam import Config
     from spanloom_beam.batches import Batch, Counts
     from spanloom_beam.convert import convert
@@ -33,64 +33,17 @@ with atheris.instrument_imports(include=["spanloom", "spanloom_beam"]):
     from spanloom_beam.shuffle.traces import assemble_traces
     from spanloom_beam.storage import compression, local_file
 
+from benchmarks.fuzz.mutations import TESTS, as_text, captured_traces, change_value
 from tests.job import otlp
 from tests.job.dumps import jsonl, trace
-from tests.producers.scoring import read_archive
 
-TESTS = Path(__file__).parents[1] / "tests"
 EVERYTHING = Config(to=["chat", "responses", "atif", "otel", "openai-sft"], attributes=["gen_ai.input"], tags=True)
 CHAT = Config()
-ODD_VALUES = [
-    None,
-    True,
-    0,
-    -1,
-    2**70,
-    1e308,
-    float("nan"),
-    "",
-    "\ud800",
-    "[",
-    '{"',
-    "error",
-    [],
-    {},
-    [[]],
-    {"0": None},
-]
-
-
-def change_value(value: object, rng: random.Random) -> object:
-    """Move, replace or drop one value, perhaps inside JSON text, which is where most producers keep messages."""
-    holders = [[value]]
-    for holder in holders:
-        holders += [
-            each for each in (holder.values() if type(holder) is dict else holder) if type(each) in (dict, list)
-        ]
-    places = [(holder, key) for holder in holders for key in (holder if type(holder) is dict else range(len(holder)))]
-    texts = [(holder, key) for holder, key in places if type(holder[key]) is str and holder[key][:2] in ("[{", '{"')]
-    if texts and rng.random() < 0.5:
-        holder, key = rng.choice(texts)
-        try:
-            holder[key] = json.dumps(change_value(json.loads(holder[key]), rng))
-            return holders[0][0]
-        except ValueError:
-            pass
-    (holder, key), (other, other_key) = rng.choice(places), rng.choice(places)
-    moved = json.dumps(other[other_key])
-    if holder is not holders[0] and rng.random() < 0.15:
-        del holder[key]
-        return holders[0][0]
-    new = rng.choice(
-        [json.loads(json.dumps(rng.choice(ODD_VALUES))), json.loads(moved), moved[: rng.randint(1, len(moved))]]
-    )
-    holder[other_key if type(holder) is dict and type(other_key) is str and rng.random() < 0.3 else key] = new
-    return holders[0][0]
 
 
 def mutate_trace(data: bytes, most: int, seed: int) -> bytes:
     try:
-        changed = json.dumps(change_value(json.loads(data), random.Random(seed))).encode()
+        changed = as_text(change_value(json.loads(data), random.Random(seed))).encode()
     except (ValueError, RecursionError):
         return b"[]"
     return changed if len(changed) <= most else data
@@ -123,21 +76,8 @@ def check_file(data: bytes, path: Path) -> None:
     assert min(counts.values()) >= 0
 
 
-def captured_traces(folders: list[str]) -> Iterator[bytes]:
-    captures = [
-        [data for name, data in files.items() if name.startswith("spans/") and name.endswith(".jsonl")]
-        for files in read_archive(TESTS / "producers/captures.tar.xz").values()
-    ]
-    captures += [
-        [path.read_bytes() for path in spans.glob("*.jsonl")] for each in folders for spans in Path(each).rglob("spans")
-    ]
-    for files in captures:
-        traces: dict[str | None, list] = {}
-        for line in (line for data in files for line in data.splitlines()):
-            for record in unwrap(json.loads(line)):
-                if isinstance(record, dict):
-                    traces.setdefault(trace_id_of(record), []).append(record)
-        yield from (json.dumps(spans).encode() for spans in traces.values())
+def traces(folders: list[str]) -> Iterator[bytes]:
+    return (json.dumps(spans).encode() for spans in captured_traces(folders))
 
 
 def json_files(_: list[str]) -> Iterator[bytes]:
@@ -160,7 +100,7 @@ def protobuf_files(_: list[str]) -> Iterator[bytes]:
 TARGETS = {
     "framer": (json_files, check_file, None, 20_000),
     "protobuf": (protobuf_files, check_file, None, 10_000),
-    "dialects": (captured_traces, check_trace, mutate_trace, 150_000),
+    "dialects": (traces, check_trace, mutate_trace, 150_000),
 }
 
 
