@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from spanloom import OtelTrace, jsonio
+from spanloom import ChatConversation, Options, OtelTrace, Reason, convert_trace, jsonio
 from spanloom.compiled import is_compiled
 
 ROOT = Path(__file__).parents[1]
@@ -104,10 +105,61 @@ def test_a_value_nested_without_end_is_an_error_and_no_crash(key):
     span = {"trace_id": "t", "span_id": "s", "start_time": 1, "name": "chat", "attributes": attributes}
     converted = 0
     for changed in with_each_value_replaced(span, deep):
-        with suppress(RecursionError, ValueError, TypeError):
+        with suppress(ValueError):
             trace = OtelTrace.from_otlp({"spans": [changed, span | {"span_id": "other"}]})
             converted += bool(trace.to_chat().messages and trace.to_otlp())
     assert converted
+
+
+def chat_span(**attributes):
+    said = {
+        "input.messages": [{"role": "user", "content": "Q"}],
+        "output.messages": [{"role": "assistant", "content": "A"}],
+    }
+    named = {f"gen_ai.{name}": value for name, value in (said | {"operation.name": "chat"} | attributes).items()}
+    return {"trace_id": "t", "span_id": "s", "start_time": 1, "attributes": named}
+
+
+def test_a_token_limit_stays_a_whole_number():
+    (row,) = convert_trace(chat_span(**{"request.max_tokens": 2048}), Options(to=["responses"])).rows("responses")
+    assert (repr(row["responses"][0]["max_output_tokens"]), row["losses"]) == ("2048", [])
+
+
+def test_a_span_that_is_no_dict_is_a_value_error():
+    with pytest.raises(ValueError, match="span 1 is a list, not a dict"):
+        OtelTrace.from_orq([chat_span(), []])
+
+
+@pytest.mark.parametrize("depth", [300, 400, 30_000])
+def test_json_inside_a_string_is_too_deep_at_the_same_depth_in_both_builds(depth):
+    span = chat_span(**{"input.messages": f'[{{"role": "user", "content": {"[" * depth}1{"]" * depth}}}]'})
+    assert convert_trace(span).rejection.reason is Reason.NESTING_TOO_DEEP
+    with pytest.raises(ValueError, match="nesting_too_deep"):
+        OtelTrace.from_json(json.dumps(span))
+
+
+def test_a_tools_result_nested_without_end_is_a_value_error():
+    with pytest.raises(ValueError, match="nesting_too_deep"):
+        ChatConversation(messages=[{"role": "tool", "tool_call_id": "c", "content": nested(lambda inner: [inner])}])
+
+
+def test_a_time_too_large_for_a_float_is_no_time():
+    (document,) = convert_trace(chat_span(), Options(to=["atif"])).rows("atif")
+    document["steps"][-1]["extra"] = {"invocation": {"start_timestamp": 10**400, "end_timestamp": -(10**400)}}
+    (row,) = convert_trace(document, Options(source="atif", to=["chat", "responses", "otel", "openai-sft"])).rows()
+    assert row["ended_at"] is None
+
+
+def test_a_row_with_a_huge_count_of_losses_can_be_joined():
+    (row,) = convert_trace(chat_span()).rows()
+    row["losses"] = [{"code": "history_rewritten", "count": 10**400}]
+    (joined,) = convert_trace(row, Options(source="chat", sessions="join")).rows()
+    assert joined["losses"] == [{"code": "history_rewritten", "count": 2**31}]
+
+
+@pytest.mark.skipif(not is_compiled(), reason="this is the pure build")
+def test_both_builds_make_the_same_of_damaged_traces():
+    subprocess.run([sys.executable, "-m", "benchmarks.fuzz.builds", "0", "200"], cwd=ROOT, check=True)
 
 
 def test_the_version_says_which_build_this_is():

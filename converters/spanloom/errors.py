@@ -1,8 +1,14 @@
 """Why a file, record or trace was not converted."""
 
 import traceback
+from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
 from pathlib import PurePath
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Reason(StrEnum):
@@ -46,6 +52,19 @@ class Rejected(ValueError):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"
+
+
+def rejects_deep_values(function: Callable[P, T]) -> Callable[P, T]:
+    """For the library's public calls, which raise `ValueError` for bad input, and so never `RecursionError`."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            return function(*arguments, **options)
+        except RecursionError:
+            raise Rejected(Reason.NESTING_TOO_DEEP, "A value is nested too deeply.") from None
+
+    return call
 
 
 def where_raised(error: Exception) -> str:

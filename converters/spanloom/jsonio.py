@@ -44,8 +44,10 @@ def loads(data: bytes | str, losses: Losses) -> Any:
 
 
 @bounded
-def repair(value: Any, losses: Losses) -> Any:
+def repair(value: Any, losses: Losses, depth: int = 0) -> Any:
     """A copy of `value` that strict UTF-8 JSON can hold."""
+    if depth > 255:  # Python's own limit would come at a different depth in each build.
+        raise RecursionError
     if isinstance(value, str):
         if value.isascii():
             return value
@@ -53,9 +55,9 @@ def repair(value: Any, losses: Losses) -> Any:
         losses.add(Loss.TEXT_REPAIRED, count)
         return text
     if isinstance(value, dict):
-        return {repair(key, losses): repair(item, losses) for key, item in value.items()}
+        return {repair(key, losses): repair(item, losses, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [repair(item, losses) for item in value]
+        return [repair(item, losses, depth + 1) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         losses.add(Loss.NUMBER_REPAIRED)
         return None

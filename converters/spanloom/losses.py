@@ -151,8 +151,8 @@ class Losses(dict[Loss, int]):
         losses = cls()
         for entry in entries if isinstance(entries, list) else [entries]:
             try:
-                losses.add(Loss(entry["code"]), max(int(entry["count"]), 0))
-            except (TypeError, KeyError, ValueError):
+                losses.add(Loss(entry["code"]), min(max(int(entry["count"]), 0), 2**31))
+            except (TypeError, KeyError, ValueError, OverflowError):
                 losses.add(Loss.VALUE_INVALID)
         return losses
 

@@ -16,7 +16,7 @@ from spanloom.edges.otel_to_atif import otel_to_atif
 from spanloom.edges.otel_to_otlp import otel_to_otlp
 from spanloom.edges.responses_to_atif import responses_to_atif
 from spanloom.edges.responses_to_chat import atif_to_chat, responses_to_chat
-from spanloom.errors import Reason, Rejected
+from spanloom.errors import Reason, Rejected, rejects_deep_values
 from spanloom.formats.atif import AtifTrajectory
 from spanloom.formats.base import Document
 from spanloom.formats.chat import ChatConversation
@@ -39,6 +39,7 @@ def _logged(source: Document, result: D) -> D:
     return result
 
 
+@rejects_deep_values
 def trace_from_spans(spans: Iterable[Json]) -> OtelTrace:
     trace = read_trace(spans)
     if trace.losses:
@@ -46,6 +47,7 @@ def trace_from_spans(spans: Iterable[Json]) -> OtelTrace:
     return trace
 
 
+@rejects_deep_values
 def trace_from_otlp(request: Any) -> OtelTrace:
     spans = []
     for span in unwrap(request):
@@ -55,6 +57,7 @@ def trace_from_otlp(request: Any) -> OtelTrace:
     return trace_from_spans(spans)
 
 
+@rejects_deep_values
 def trace_from_json(records: Iterable[bytes | str] | bytes | str) -> OtelTrace:
     spans: list[Json] = []
     texts = [records] if isinstance(records, bytes | str) else records
@@ -75,10 +78,12 @@ def _spans_in_text(text: bytes) -> list[Json]:
     return parsed.values
 
 
+@rejects_deep_values
 def trace_to_otlp(trace: OtelTrace) -> Json:
     return otel_to_otlp(trace)
 
 
+@rejects_deep_values
 def trace_to_atif(trace: OtelTrace, agent_name: str, agent_version: str) -> AtifTrajectory:
     trajectory = _trajectory_of(trace, agent_name, agent_version)
     for each in trajectory.walk():
@@ -87,6 +92,7 @@ def trace_to_atif(trace: OtelTrace, agent_name: str, agent_version: str) -> Atif
     return trajectory
 
 
+@rejects_deep_values
 def trace_to_chat(trace: OtelTrace) -> ChatConversation:
     chat = trajectory_to_chat(_trajectory_of(trace, "unknown", "unknown"))
     if chat.tools:
@@ -123,24 +129,29 @@ def _count_the_rest(trajectory: AtifTrajectory, converted: D) -> D:
     return _logged(trajectory, converted)
 
 
+@rejects_deep_values
 def trajectory_to_responses(trajectory: AtifTrajectory) -> ResponsesConversation:
     return _count_the_rest(trajectory, atif_to_responses(with_paired_results(trajectory)))
 
 
+@rejects_deep_values
 def trajectory_to_chat(trajectory: AtifTrajectory) -> ChatConversation:
     chat = atif_to_chat(with_paired_results(trajectory))
     count_call_losses(trajectory, chat.losses)
     return _count_the_rest(trajectory, chat)
 
 
+@rejects_deep_values
 def trajectory_to_otel(trajectory: AtifTrajectory) -> OtelTrace:
     return _logged(trajectory, atif_to_otel(with_paired_results(trajectory)))
 
 
+@rejects_deep_values
 def conversation_to_chat(conversation: ResponsesConversation) -> ChatConversation:
     return _logged(conversation, responses_to_chat(conversation))
 
 
+@rejects_deep_values
 def conversation_to_atif(
     conversation: ResponsesConversation, agent_name: str, agent_version: str, session_id: str | None
 ) -> AtifTrajectory:
@@ -150,5 +161,6 @@ def conversation_to_atif(
     return _logged(conversation, trajectory)
 
 
+@rejects_deep_values
 def messages_to_responses(chat: ChatConversation) -> ResponsesConversation:
     return _logged(chat, chat_to_responses(chat))

@@ -1,5 +1,7 @@
 """ATIF to Responses: the transcript, and one `Response` per agent step."""
 
+from typing import Any
+
 from spanloom import jsonio
 from spanloom.edges.atif_to_items import atif_to_items
 from spanloom.formats import slots
@@ -117,10 +119,17 @@ def step_times(step: AtifStep) -> tuple[float | None, float | None]:
     invocation = (step.extra or {}).get(slots.INVOCATION)
     start = end = None
     if type(invocation) is dict:
-        start, end = invocation.get(slots.START_TIMESTAMP), invocation.get(slots.END_TIMESTAMP)
-    if type(start) is not float and type(start) is not int:
+        start, end = _seconds(invocation.get(slots.START_TIMESTAMP)), _seconds(invocation.get(slots.END_TIMESTAMP))
+    if start is None:
         start = parse_time(step.timestamp).timestamp() if step.timestamp else None
-    return start, end if type(end) is float or type(end) is int else None
+    return start, end
+
+
+def _seconds(value: Any) -> Any:
+    """A number that is far from any time is cut down to one that a float holds exactly."""
+    if type(value) is not float and type(value) is not int:
+        return None
+    return value if -(2**53) < value < 2**53 else 2**53
 
 
 def _response(trajectory: AtifTrajectory, step: AtifStep, invented_id: str, metadata: Json, losses: Losses) -> Response:

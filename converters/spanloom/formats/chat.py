@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
 
 from spanloom import jsonio
+from spanloom.errors import rejects_deep_values
 from spanloom.formats.base import Document, Model, builder, with_losses
 from spanloom.losses import Loss, Losses, warn
 
@@ -158,6 +159,7 @@ class ChatConversation(Document):
 
     @model_validator(mode="wrap")
     @classmethod
+    @rejects_deep_values
     def _count_unkept(cls, value: Any, validate: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         if not (isinstance(value, dict) and isinstance(value.get("messages"), list)):
             return validate(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from spanloom.formats import slots
@@ -13,7 +14,11 @@ from spanloom.spans.scores import Score, noted_scores
 from spanloom.spans.values import as_count, as_name, as_number, as_object, first_of, listed, parsed, unboxed
 from spanloom.spans.vocabulary import VOCABULARY, Vocabulary
 
-_SETTINGS = {"temperature": as_number, "top_p": as_number, "max_output_tokens": as_count}
+_SETTINGS: dict[str, Callable[[Any, Losses], Any]] = {  # Inferred as floats, compiled code would make the count one.
+    "temperature": as_number,
+    "top_p": as_number,
+    "max_output_tokens": as_count,
+}
 _SLOTS = frozenset(slots.SPAN_ATTRIBUTES)
 
 

@@ -39,17 +39,17 @@ REPAIRS = "spanloom.repairs"
 _DURATIONS = (("duration_ms", 1e-3), ("duration_ns", 1e-9), ("duration", 1e-3))
 
 
-def read_trace(raws: Iterable[Json], *, trace_id: str = "", vocabulary: Vocabulary = VOCABULARY) -> OtelTrace:
+def read_trace(raws: Iterable[object], *, trace_id: str = "", vocabulary: Vocabulary = VOCABULARY) -> OtelTrace:
     """The spans, merged and in time order. The trace's losses cover its spans', without adding up repeats."""
     losses = Losses()
     by_id: dict[str, Json] = {}
     copies: dict[str, list[Json]] = {}
     logs: dict[str, list[list[Any]]] = {}
     trace_ids = set()
-    for position, raw in enumerate(raws):
-        if not isinstance(raw, dict):
-            raise ValueError(f"span {position} is a {type(raw).__name__}, not a dict")
-        raw = plain_span(raw)
+    for position, given in enumerate(raws):
+        if not isinstance(given, dict):
+            raise ValueError(f"span {position} is a {type(given).__name__}, not a dict")
+        raw = plain_span(given)
         trace_ids.add(own if type(own := raw.get("trace_id")) is str and own else trace_id_of(raw) or "")
         span_id = span_id_of(raw) or content_id(raw, length=16)
         if LOGS in raw:
