@@ -170,3 +170,57 @@ def test_a_tool_span_whose_call_is_absent_is_flagged():
 def test_a_rejection_names_its_cause(attributes, reason, cause):
     rejection = convert_trace([span("x", 0, attributes)], Options()).rejection
     assert (rejection.reason, cause in rejection.detail) == (reason, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "loss"),
+    [
+        ("acme/Finish Reason", "length", "answer_stopped"),
+        ("acme.finish_reason", {"unified": "length", "raw": "max_tokens"}, "answer_stopped"),
+        ("acme.termination_reason", "max_tokens", "answer_stopped"),
+        ("acme.response.status", "incomplete", "answer_stopped"),
+        ("acme.stream.aborted", True, "answer_stopped"),
+        ("gen_ai.response.finish_reasons", ["stop", "length"], "answer_stopped"),
+        ("acme.request", '{"previous_response_id": "resp_1"}', "history_on_server"),
+        ("acme.request.params", "{'system': 'Be brief.'}", "input_unread"),
+        ("acme.request.instructions", "Be brief.", "input_unread"),
+        ("acme.system_prompt", ["Be brief."], "input_unread"),
+        ("acme.request.cached_content", "cachedContents/1", "input_unread"),
+        ("otel.dropped_attributes_count", 3, "input_unread"),
+        ("acme.tools", '[{"name": "look", "parameters": {"properties": {}}}]', "input_unread"),
+        ("acme.end_reason", "user_left", None),
+        ("acme.response.status", 200, None),
+        ("order.delivery_instructions", "Leave it at the door.", None),
+        ("messaging.batch.message_count", 14, None),
+        ("acme.tools", ["look"], None),
+    ],
+)
+def test_an_unknown_producers_short_attributes(name, value, loss):
+    assert outcome(asked({name: value})) == (("incomplete", {loss}) if loss else OK)
+
+
+def exchanged(request, response):
+    return span("c", 1, {"openinference.span.kind": "LLM", "input.value": request, "output.value": response})
+
+
+@pytest.mark.parametrize("write", [json.dumps, repr])
+@pytest.mark.parametrize(
+    ("sent", "got"),
+    [
+        ({"model": "m", "prompt": "Q"}, {"response": "A", "done_reason": "stop"}),
+        ({"model": "m", "prompt": "Q"}, {"generation": "A", "stop_reason": "stop"}),
+        ({"inputText": "Q"}, {"results": [{"outputText": "A"}]}),
+        ({"model": "m", "prompt": "Q", "history": [user("Hi"), answer("Hello")]}, answer("A")),
+    ],
+)
+def test_another_providers_body_is_not_taken_for_speech(sent, got, write):
+    assert outcome(exchanged(write(sent), write(got)))[0] == "incomplete"
+
+
+@pytest.mark.parametrize(
+    ("end", "status"), [('"finish_reason": "stop"}]}\n\ndata: [DONE]\n\n', "ok"), ("", "incomplete")]
+)
+def test_a_stream_is_read_as_it_came_over_http(end, status):
+    events = 'data: {"choices": [{"delta": {"content": "A"}}]}\n\ndata: {"choices": [{"delta": {}, ' + end
+    (row,) = chat_rows([exchanged(json.dumps({"systemPrompt": "S", "messages": [user("Q")]}), events)])
+    assert (row["status"], [message["content"] for message in row["messages"]]) == (status, ["S", "Q", "A"])

@@ -24,6 +24,7 @@ def row_with(text, place):
     [
         *("[REDACTED]", "__REDACTED__", "REDACTED", "<masked>", "[PII_REDACTED]", "********", "redacted-by-litellm"),
         *("[Scrubbed due to 'password']", "[Filtered]", "[content omitted]", "<not serializable>", "[object Object]"),
+        *("[object Promise]", "{{REDACTED}}", "████████"),
         "I will look. [tool: look]",
     ],
 )
@@ -48,6 +49,13 @@ def test_a_mask_or_stub_is_flagged(text, place):
         '{"choices": [{"message": {"role": "assistant", "content": "Hi"}}]}',
         '{"lc": 1, "id": ["AIMessage"], "kwargs": {"content": "Hi"}}',
         '""',
+        "ModelResponse(parts=[TextPart(content='Hi')], model_name='m')",
+        "ChatCompletion(id='c', choices=[Choice(message=ChatCompletionMessage(content='Hi', role='assistant', tool_ca",
+        "parts=[Part(\n  text='Hi'\n)] role='model'",
+        "AssistantMessage [messageType=ASSISTANT, toolCalls=[], textContent=Hi]",
+        "com.acme.ChatResponse@1b6d3586",
+        "{ role: 'assistant', content: 'Hi' }",
+        "OpenAI.Chat.ChatCompletion",
     ],
 )
 def test_an_object_in_place_of_a_text_is_flagged(text, place):
@@ -64,6 +72,10 @@ def test_an_object_in_place_of_a_text_is_flagged(text, place):
         "{'name': 'Ola', 'role': 'admin'}",
         "{'type': 'text', 'label': 'Name'}",
         "User(name='Ola', role='admin')",
+        "User(name='Ola', role='user')",
+        "{ role: 'user', name: 'Ola' }",
+        "{ role: 'user', content: 'Hi' } is what I sent. Why did it fail?",
+        '[{"type": "function", "name": "main", "line": 3}]',
         "Pod(name='web', annotations={})",
         "messages=[{'role': 'user', 'content': 'Hi'}]\nsend(messages)",
         "Agent(role='assistant')\nrun()",
@@ -96,6 +108,17 @@ def test_a_text_that_only_looks_like_one_is_kept(text, place):
 def test_a_tool_may_cut_or_print_its_own_output(text, status):
     row = row_with(text, "result")
     assert (row["status"], row["messages"][2]["content"]) == (status, text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("***", "[content removed]", "<content capture disabled>", "<Content omitted due to privacy settings>"),
+        *("<1234 bytes>", "It ships o[TRUNCATED]", "It ships o... (12 more characters)", "It <truncated 12 chars>"),
+    ],
+)
+def test_a_notice_of_what_was_left_out_is_flagged_unless_a_tool_gave_it(text):
+    assert [row_with(text, place)["status"] for place in PLACES] == ["incomplete", "incomplete", "ok"]
 
 
 @pytest.mark.parametrize("text", ["", "The first part of it... [truncated]"])

@@ -4,17 +4,17 @@ from itertools import pairwise, starmap
 
 from spanloom import jsonio
 from spanloom.audit.requests import shows_other_input
-from spanloom.audit.signs import LONG, Hint, Sign, sentences_in, signs_in
+from spanloom.audit.signs import LONG, Hint, Sign, sentences_in, signs_in, signs_in_requests, texts_in
 from spanloom.audit.witnesses import Witness, shows_tools
 from spanloom.formats.base import members_of
 from spanloom.formats.otel import OtelMessage, OtelReasoningPart, OtelSpan, OtelTextPart, look_up
-from spanloom.formats.outcome import asks_for_tools, is_normal_end
+from spanloom.formats.outcome import INCOMPLETE_REASONS, asks_for_tools, is_normal_end
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import AGENT, CALL, WRAPPER
 from spanloom.spans.logs import ONE_BY_ONE
-from spanloom.spans.values import as_count, as_name, is_true, listed, parsed
+from spanloom.spans.values import as_count, as_name, first_of, is_true, listed, parsed
 
 _CHARACTERS_A_TOKEN = 4
 _SPARE_TOKENS = 50
@@ -22,7 +22,8 @@ _SPARE_TOKENS = 50
 _MOST_SENTENCES = 100
 """Each is searched for in all that was read, so only the longest are."""
 _MOST_ANCESTORS = 4
-_HARMLESS_ALONE = (Hint.MODEL, Hint.TOKENS, Hint.USAGE, Hint.TEXT)
+_HARMLESS_ALONE = (Hint.MODEL, Hint.TOKENS, Hint.USAGE, Hint.TEXT, Hint.TOOLS)
+_STOPS = frozenset({*INCOMPLETE_REASONS, "incomplete", "cancelled"})
 _NO_VALUE = ("[]", "{}", "None", "null", "0", "false", "False")
 
 
@@ -87,6 +88,8 @@ def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses
         signs = signs_in(call.span.attributes)
         if call.content_span is not call.span:
             signs += signs_in(call.content_span.attributes)
+        if call is calls[0] and not (call.prompt and len(call.history) > 1):
+            signs += signs_in_requests(call.content_span.attributes)
         previous = facts.previous_response_id
         for sign in signs:
             if sign.hint in _HARMLESS_ALONE:
@@ -102,6 +105,8 @@ def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses
         if facts.has_dropped or _has_unread_text(call, signs) or (facts.tokens.reasoning and _may_think_aloud(call)):
             found.add(Loss.INPUT_UNREAD)
         if reasons := call.finish_reasons:
+            if len(reasons) > 1 and facts.choices == 1 and not is_normal_end(reasons[-1]):
+                found.add(Loss.ANSWER_STOPPED)
             if asks_for_tools(reasons[0]) and call.reply and not call.calls_tools and not _is_forced(call, calls):
                 found.add(Loss.CONTENT_MISSING)
         elif facts.settings and (facts.tokens.completion or 0) >= (facts.settings.get("max_output_tokens") or 1e18):
@@ -167,24 +172,35 @@ def _is_forced(call: Call, calls: list[Call]) -> bool:
 def _loss_shown_by(sign: Sign, call: Call) -> Loss | None:
     hint, name, value = sign
     if hint is Hint.FINISH_REASON:
-        reason = as_name(next(iter(listed(parsed(value))), None))
+        reason = _reason_in(value)
         # Beside a finish reason, vLLM's `stop_reason` is the token or text at which the model stopped.
         is_token = call.finish_reasons and name.endswith("stop_reason") and not str(reason)[:1].isalpha()
         is_new = reason and not is_token and not (call.finish_reasons and not is_normal_end(call.finish_reasons[0]))
         return Loss.ANSWER_STOPPED if is_new and not is_normal_end(str(reason).strip("[]()'\" ,")) else None
-    if hint is Hint.REFERENCE:
+    if hint is Hint.OUTCOME or hint is Hint.STOPPED:
+        is_stopped = is_true(value) if hint is Hint.STOPPED else str(_reason_in(value)).lower() in _STOPS
+        return Loss.ANSWER_STOPPED if is_stopped else None
+    if hint is Hint.LEFT_OUT:
+        unread = type(value) in (str, int) and value not in _NO_VALUE and not call.facts.stored_input
+    elif hint is Hint.REFERENCE:
         unread = not call.facts.tools if "definitions" in name else "instruction" in name and not call.prompt
     elif hint is Hint.MESSAGE_COUNT:
         unread = (as_count(value, Losses()) or 0) > len(call.history) + len(call.prompt)
     elif hint is Hint.PROMPT:
-        is_text = type(value) is str and (" " in value or not value.isascii())  # Not the name or version of one.
-        unread = is_text and not call.prompt and not _is_in(value, _what_was_read(call))
+        texts = [] if call.prompt or type(value) is dict else [text for _, text in texts_in(value)]
+        texts = [text for text in texts if " " in text or not text.isascii()]  # Not the name or version of one.
+        unread = bool(texts) and not _is_in(texts[0], _what_was_read(call))
     elif hint is Hint.TOOL_CALLS:
         has_some = type(value) in (str, list, dict) and value not in _NO_VALUE
         unread = has_some and _is_of_reply(name) and not call.calls_tools
     else:
         unread = hint is Hint.CUT and is_true(value)
     return Loss.INPUT_UNREAD if unread else None
+
+
+def _reason_in(value: object) -> str | None:
+    reason = next(iter(listed(parsed(value))), None)
+    return as_name(first_of(reason, "unified", "type", "reason") if type(reason) is dict else reason)
 
 
 def _is_of_reply(name: str) -> bool:

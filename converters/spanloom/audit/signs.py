@@ -22,11 +22,22 @@ class Hint(Enum):
     NOTHING = r"tool_definitions|stack_?trace|json_schema|billing"
     PREVIOUS_RESPONSE = r"previous_(response|interaction)(_id)?"
     REFERENCE = r"(messages|instructions?|definitions|prompt|input|output|content|completion|body)_ref"
-    FINISH_REASON = r"(finish|stop|done)_reasons?"
-    MESSAGE_COUNT = r"(?<!output_)(?<!response_)(messages?_count|num_messages|messages_original_length)"
-    PROMPT = r"system_(prompt|instructions?|message)|preamble"
+    FINISH_REASON = r"(finish|stop|done)_reasons?(_unified|_type)?|finish_details(_type)?"
+    OUTCOME = r"(end|completion|termination|incomplete|incomplete_details)_reason|stop_cause|finish|response_status"
+    """May be a finish reason, or anything else. So only a value that is known to stop an answer counts."""
+    MESSAGE_COUNT = (
+        r"(?<!output_)(?<!response_)(?<!batch_)(?<!session_)(?<!thread_)"
+        r"(messages?_count|n(um)?_messages|messages_original_length)"
+    )
+    PROMPT = (
+        r"(system|developer)_(prompt|instructions?|message)|preamble"
+        r"|(request|params|parameters|body|kwargs|agent|llm)_(system|instructions)"
+    )
+    LEFT_OUT = r"cached_content|dropped_attributes_count"
+    TOOLS = r"tools"
     TOOL_CALLS = r"(tool|function)_calls|function_call_name"
     CUT = r"(input|output|messages|prompt|conversation|content)_(is_|was_)?truncated"
+    STOPPED = r"(response|completion|answer)_(is_|was_)?truncated|stream_(aborted|cancell?ed|interrupted)"
     TOKENS = r"(input|prompt)_tokens?(_count)?|token_count_prompt|tokens_in"
     USAGE = r"usage(_details|_metadata)?"
     MODEL = r"model(_name|_id)?"
@@ -41,7 +52,9 @@ class Sign(NamedTuple):
     value: Any
 
 
-_WORD_BREAK = re.compile(r"[.\-]|(?<=[a-z])(?=[A-Z])")
+_WORD_BREAK = re.compile(r"[.\-/: ]|(?<=[a-z])(?=[A-Z])")
+_REQUEST = re.compile(r"(request|params|parameters|body|kwargs)$")
+_REQUEST_MEMBER = re.compile(r"""["'](system\w*|instructions|previous_?[rR]esponse_?[iI]d)["']: ?["'\[]""")
 _IN_LIST = re.compile(r"\.\d+\.")
 _ENDINGS = [(hint, re.compile(rf"(?:^|_)(?:{hint.value})$")) for hint in Hint]
 _NOTHING, _TEXT = Hint.NOTHING, Hint.TEXT
@@ -90,6 +103,14 @@ def signs_in(attributes: Json) -> list[Sign]:
                 if type(value) is dict:
                     pending.append((name[-200:], value))
     return signs
+
+
+def signs_in_requests(attributes: Json) -> list[Sign]:
+    """The prompts and previous responses in attributes that hold a request's settings as text."""
+    texts = {name: value for name, value in attributes.items() if type(value) is str and value.startswith("{")}
+    opened = {name: read_printed(parsed(text)) for name, text in texts.items() if _REQUEST_MEMBER.search(text)}
+    signs = signs_in({name: value for name, value in opened.items() if _REQUEST.search(words_of(name))})
+    return [sign for sign in signs if sign.hint in (Hint.PROMPT, Hint.PREVIOUS_RESPONSE)]
 
 
 def texts_in(value: Any) -> Iterator[tuple[str, str]]:

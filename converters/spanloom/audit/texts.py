@@ -17,20 +17,48 @@ _WHAT = r"((content|message|text|input|output|prompt|response|value|data|base64_
 _MASK = re.compile(
     rf"""[\[<][^\]>"'\n]{{0,40}}(?<![a-z])({_HIDDEN})[^\]>\n]{{0,60}}[\]>]+|[\[<]{_WHAT}({_LEFT_OUT})[\]>]"""
     rf"|(__|\*\*\*)({_HIDDEN}|{_LEFT_OUT})(__|\*\*\*)|({_HIDDEN})[-_]by[-_]\w+"
-    r"|(?-i:REDACTED)|\*{4,}|\[object Object\]",
+    r"|(?-i:REDACTED)|\*{4,}|(\[object \w+\],?)+|\[(Circular|Object)\]|█{4,}"
+    r"|(\(|\{\{)redacted(\)|\}\})",
     re.IGNORECASE,
 )
 """The whole of a text that a tracer or a gateway has replaced."""
+_NOTICE = re.compile(
+    rf"[\[<]{_WHAT}(capture |logging |recording )?"
+    rf"({_LEFT_OUT}|removed|suppressed|withheld|encrypted|sensitive|disabled|not logged)"
+    r"(:? (\d|due to |by |for )[^\]>\n]{0,60})?[\]>]|[\[<]\d+ (bytes|chars|characters)[\]>]|\*\*\*",
+    re.IGNORECASE,
+)
+"""The same, in words that a tool may also return."""
 _STUB = re.compile(r"\[(tool|tool[-_ ](call|result|use)|function[-_ ]call): [\w.-]+\]$")
 """The end of a text in which a tool call or result is only named."""
-_CUT = re.compile(r"(\.\.\.|…) ?[\[<(]truncated[^\]>)]{0,40}[\]>)]$", re.IGNORECASE)
+_CUT = re.compile(
+    r"((\.\.\.|…) ?[\[<(](truncated[^\]>)]{0,40}|\d+ more (chars|characters|bytes))[\]>)]"
+    r"|\w[\[<]truncated[\]>]|[\[<](truncated:? \d+ \w+|\d+ (chars|characters|bytes) truncated)[\]>])$",
+    re.IGNORECASE,
+)
 _SCRUBBED = "[Scrubbed due to "
 _MESSAGE_MEMBER = re.compile(
-    r"\b_?role(=|': )(<|'(system|developer|user|assistant|model|tool)')"
+    r"^\[?(\w*(Completion|Response)|(Text|Thinking)(Block|Part))\(.{0,200}?\b(text|content|parts|choices|output)="
     r"|\b(tool_calls|(tool_)?call_id|additional_kwargs|function_call)(=|': )(?:'|<|\[|\{|None)"
     r"|\btype(=|': )'(output_text|tool_use|function_call\w*)'"
 )
 """What tells a printed message or tool call from an answer that is code, or a tool's own printed data."""
+_PRINTED_ROLE = re.compile(r"\b_?role(=|': )(<|'(system|developer|user|assistant|model|tool)')")
+_MESSAGE_CONTENT = re.compile(r"\b_?(text|content|parts|blocks)(=|': )")
+_OTHER_PRINTS = (
+    r"\[?\w*Message ?[\[{] ?(messageType|role|text|contents?) ?=[^\n]*[\]}]$",  # Java
+    r"([a-z]\w*\.){2,12}[A-Z][\w$]*@[0-9a-f]{5,8}$",
+    r"(?=[^\n]*[\]}]$)\[?\{ ?:?role(=>?|: )['\"]?(system|user|assistant)['\"]?, :?content[=:]",  # And JavaScript, Ruby
+    r"\[?map\[content:",  # Go
+    r"System\.[\w.]+`\d\[[\w.,]+\]$|(OpenAI|Azure|Microsoft)\.[\w.]{1,80}(Completion|Response|Message)$",  # .NET
+    r"parts \{\n +text:|parts=\[Part\(|candidates=\[Candidate\(|sdk_http_response=",  # Google's SDKs
+    r"RunResult(Streaming)?:\n- ",  # OpenAI Agents
+    r"b'\{\"(id|choices|model|messages)\"",  # A body's bytes
+)
+_OTHER_PRINT = re.compile("|".join(_OTHER_PRINTS))
+"""The start of a message that was printed, and not as Python prints a dict or a dataclass."""
+_UNLIKE_SPEECH = re.compile(r"[\[<{*]|\w++(?:[(\[{=]| [\[{]|\.\w|:\n|'\{)")
+"""A quick test that most sentences fail."""
 _PRINTED_PART = re.compile(r"\btype(=|': )'(text|function)'")
 _PART_CONTENT = re.compile(r"\b(text|content|arguments)(=|': )")
 _PRINTED_MODEL = re.compile(r"""(?=[^\n]*+$)\w++=(['"\[]|None\b).*?[^,] \w++=""")
@@ -96,6 +124,8 @@ def _fault_of(text: str, *, is_result: bool) -> Loss | None:
         return Loss.CONTENT_MISSING
     if text == '""' and not is_result:  # No text, as JSON.
         return Loss.OBJECT_AS_TEXT
+    if not is_result and _UNLIKE_SPEECH.match(text) and (loss := _fault_of_speech(text)):
+        return loss
     last = text[-1]
     if last not in "])>}'e":  # No printed object ends otherwise: `e` is the end of `None`, `True` and `False`.
         return None
@@ -108,15 +138,27 @@ def _fault_of(text: str, *, is_result: bool) -> Loss | None:
     return Loss.OBJECT_AS_TEXT if _ADDRESS.fullmatch(text) or (_BODY.match(text) and _is_record(parsed(text))) else None
 
 
+def _fault_of_speech(text: str) -> Loss | None:
+    """The faults that show at the start of a text, however it ends."""
+    if _NOTICE.fullmatch(text):
+        return Loss.CONTENT_MISSING
+    is_cut_object = looks_printed(text) and text.count("(") + text.count("{") > text.count(")") + text.count("}")
+    return Loss.OBJECT_AS_TEXT if _OTHER_PRINT.match(text) or (is_cut_object and _is_printed_message(text)) else None
+
+
 def _is_printed_message(text: str) -> bool:
     """A `repr` is one expression. Code that goes on after it has a line that starts at the margin."""
     if _NEXT_STATEMENT.search(text):
         return False
+    if _PRINTED_ROLE.search(text) and _MESSAGE_CONTENT.search(text):
+        return True
     return bool(_MESSAGE_MEMBER.search(text) or (_PRINTED_PART.search(text) and _PART_CONTENT.search(text)))
 
 
 def _is_chat_message(value: object) -> bool:
-    return is_message(value) and str(as_object(value).get("role", "user")) in ROLES
+    message = as_object(value)
+    is_only_a_name = message.get("type") == "function" and message.keys().isdisjoint(("function", "arguments"))
+    return is_message(value) and str(message.get("role", "user")) in ROLES and not is_only_a_name
 
 
 def _is_record(value: object) -> bool:

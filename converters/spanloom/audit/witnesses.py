@@ -17,7 +17,7 @@ _TOOLS_NAME = re.compile(r"[._](available_?)?tools$", re.IGNORECASE)
 
 def shows_tools(signs: list[Sign]) -> bool:
     """Whether an attribute holds tools' schemas."""
-    texts = ((sign.name, str(sign.value)) for sign in signs if sign.hint is Hint.TEXT)
+    texts = ((sign.name, str(sign.value)) for sign in signs if sign.hint in (Hint.TEXT, Hint.TOOLS))
     return any("properties" in text and (_TOOL_LIST.search(text) or _TOOLS_NAME.search(name)) for name, text in texts)
 
 

@@ -47,6 +47,8 @@ def fill_from_request(span: Recorded, body: Json, *, has_prompt: bool = False) -
             body = body[name] | body
     if not has_prompt:
         span.fill("instructions", first_of(body, "instructions", "system", "system_instruction", "systemInstruction"))
+        if type(prompt := first_of(body, "system_prompt", "systemPrompt", "system_message", "preamble")) is str:
+            span.fill("instructions", prompt)
     offer_tools(span, body.get("tools") or body.get("functions"))
     for fact, names in _SETTINGS.items():
         if type(setting := first_of(body, *names)) in (int, float):

@@ -11,7 +11,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.spans.messages import is_message
 from spanloom.spans.printed import looks_printed, read_printed
-from spanloom.spans.streams import assembled
+from spanloom.spans.streams import assembled, server_events
 from spanloom.spans.values import as_list, as_object, first_of, parsed, unboxed
 from spanloom.spans.vocabulary import Vocabulary
 
@@ -30,12 +30,15 @@ _OUTPUT_KEYS = (
     "content",
 )
 _TEXT_KEYS = ("prompt", "completion", "combined_chunk_content")
+_EARLIER_TURNS = ("history", "chat_history", "chatHistory", "message_history", "conversation_history")
+"""Where some requests keep all but the last message. These are not read."""
 _ENVELOPES = ("kwargs", "args", "body", "request", "response", "result")
 """Where a body is when a tracer records a function's arguments or a whole HTTP exchange."""
 _LABELS = ("type", "mime_type")
 """Where attributes are nested, `gen_ai.output.type` and `input.mime_type` lie inside places for messages."""
 _CALL_MEMBER = re.compile(
-    rb'"(choices|candidates|delta|usage|(tool|function)_?calls?|toolUse|(finish|stop)_?reason)":'
+    rb'"(choices|candidates|delta|usage|(tool|function)_?calls?|toolUse|(finish|stop|done|completion)_?reason)":'
+    rb'|"(output_?text|generation_id|eval_count)":'
     rb'|"role":"(system|developer|user|human|assistant|ai|model|tool)"|"type":"(text|tool[_-]\w+|function)"',
     re.IGNORECASE,
 )
@@ -140,7 +143,7 @@ def holds_call_data(value: Any, *, is_input: bool) -> bool:
 
     A model may well answer with a JSON object. An input that is one is a request, or a template's variables.
     """
-    data = parsed(value)
+    data = read_printed(parsed(value))
     if is_input and (type(data) is dict or (type(data) is str and _FLATTENED.match(data))):
         return True
     return type(data) in (dict, list) and _CALL_MEMBER.search(jsonio.canonical(data)) is not None
@@ -164,6 +167,7 @@ def _in_body(body: Json, role: str, losses: Losses) -> Found | None:
         if found and found.bare and type(inner) is str and (key in _TEXT_KEYS or "model" in body):
             found = Found([{"role": role, "content": inner}])
         if found and not found.bare:
+            found.missing |= role == "user" and key != "messages" and any(map(body.get, _EARLIER_TURNS))
             found.body = (found.body or {}) | body
             found.alternatives |= alternatives
             return found
@@ -179,6 +183,8 @@ def _in_text(text: str, role: str, losses: Losses, *, expected: bool) -> Found |
         value = read_printed(text)
         found = None if value is text else find_entries(value, role, losses, expected=expected)
         return found if found and not found.bare else _bare(text, role)
+    if role != "user" and text.startswith(("data:", "event:")) and (body := assembled(server_events(text))):
+        return find_entries(body, role, losses, expected=False)
     if not text.lstrip().startswith(("[", "{", '"')):
         return _bare(text, role)
     try:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from spanloom.jsonio import Json
-from spanloom.spans.values import as_object, first_of, listed
+from spanloom.spans.values import as_object, first_of, listed, parsed
 
 UNFINISHED = "stream_unfinished"
 """The finish reason of a stream whose last chunk is absent."""
@@ -26,6 +26,13 @@ def assembled(chunks: list[Any]) -> Json | None:
     if "messageStart" in first:
         return _bedrock(chunks)
     return _gemini(chunks) if "candidates" in first else None
+
+
+def server_events(text: str) -> list[Any]:
+    """The chunks of a stream that was recorded as it came over HTTP."""
+    lines = (line[5:].strip() for line in text.split("\n") if line.startswith("data:"))
+    chunks = [parsed(line) for line in lines]
+    return chunks if not chunks or type(chunks[-1]) is dict else chunks[:-1]  # The last is `[DONE]`, or was cut.
 
 
 def _choices(chunk: Json) -> list[Any]:
