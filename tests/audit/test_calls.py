@@ -224,3 +224,66 @@ def test_a_stream_is_read_as_it_came_over_http(end, status):
     events = 'data: {"choices": [{"delta": {"content": "A"}}]}\n\ndata: {"choices": [{"delta": {}, ' + end
     (row,) = chat_rows([exchanged(json.dumps({"systemPrompt": "S", "messages": [user("Q")]}), events)])
     assert (row["status"], [message["content"] for message in row["messages"]]) == (status, ["S", "Q", "A"])
+
+
+def beside(attributes):
+    return span("r", 0, until=9), asked({}, parent="r"), span("x", 5, attributes, parent="r", name="acme")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "status"),
+    [
+        ({"acme.model": "gpt-4o", "acme.prompt": "And then?", "acme.completion": "B"}, "incomplete"),
+        ({"acme.model": "gpt-4o", "acme.messages": json.dumps([user("Q"), answer("A"), user("Q2")])}, "incomplete"),
+        ({"acme.model": "gpt-4o", "acme.usage": '{"input_tokens": 4}'}, "incomplete"),
+        ({"acme.model": "gpt-4o", "acme.output_tokens": 3}, "incomplete"),
+        ({"http.request.body": json.dumps({"model": "gpt-4o", "messages": [user(PROSE)]})}, "incomplete"),
+        ({"acme.tool.name": "refund", "acme.tool.result": "done"}, "incomplete"),
+        ({"app.model": "gpt-4o", "app.saved": json.dumps([user("Q"), answer("A")] * 9)}, "ok"),
+        ({"app.loaded": json.dumps([user(PROSE)])}, "ok"),
+        ({"acme.model": "text-embedding-3-small", "acme.input_tokens": 9}, "ok"),
+        ({"device.model.name": "Pixel", "app.input": "tap"}, "ok"),
+    ],
+)
+def test_a_later_span_in_unknown_words(attributes, status):
+    assert outcome(*beside(attributes))[0] == status
+
+
+@pytest.mark.parametrize(
+    ("attributes", "loss"),
+    [
+        ({"acme.agent.instructions": "Be brief."}, "input_unread"),
+        ({"acme.finish_reason": "length", "acme.output": "A"}, "answer_stopped"),
+    ],
+)
+def test_an_agents_span_in_unknown_words(attributes, loss):
+    agent = span("r", 0, {"gen_ai.operation.name": "invoke_agent"} | attributes, until=9)
+    assert outcome(agent, asked({}, parent="r")) == ("incomplete", {loss})
+
+
+def test_a_finish_reason_on_any_event_counts():
+    events = [{"name": "acme.done", "attributes": {"finish_reason": "length"}}]
+    assert outcome(asked({}, events=events)) == ("incomplete", {"answer_stopped"})
+
+
+@pytest.mark.parametrize(
+    ("question", "reply", "loss"),
+    [
+        (user("Q"), answer("A") | {"status": "incomplete"}, "answer_stopped"),
+        (user("Q"), answer(""), "content_missing"),
+        (user("Q") | {"images": ["iVBORw0KGgo="]}, answer("A"), "part_invalid"),
+        (user("Log in."), asks("k", '{"key": "[REDACTED]"}'), "content_missing"),
+        (user("Log in with [REDACTED]."), asks("k", '{"key": "[REDACTED]"}'), None),
+    ],
+)
+def test_what_a_message_shows_beside_its_text(question, reply, loss):
+    spans = [call("c", 1, [question], reply, attributes={OUTPUT_TOKENS: 90})]
+    assert outcome(*spans) == (("incomplete", {loss}) if loss else OK)
+
+
+@pytest.mark.parametrize(
+    "nest", [lambda calls: {"toolCalls": calls}, lambda calls: {"additional_kwargs": {"tool_calls": calls}}]
+)
+def test_tool_calls_under_another_name_are_read(nest):
+    (row,) = chat_rows([call("c", 1, [user("Q")], answer("A") | nest(asks("k")["tool_calls"]))])
+    assert [made["id"] for made in row["messages"][-1]["tool_calls"]] == ["k"]

@@ -74,6 +74,8 @@ REFUSED = {
     "Zipkin": jsonl([[{"traceId": "a", "id": "b", "localEndpoint": {}}]]),
     "Langfuse": jsonl([{"id": "o", "trace_id": "a", "type": "GENERATION", "input": "Hi"}] * 2),
     "from Langfuse": jsonl([{"trace": {"id": "a"}, "observations": [{"id": "o", "traceId": "a"}]}]),
+    "download from Langfuse": jsonl([{"id": "o", "trace_id": "a", "type": "SPAN", "level": "DEFAULT", "input": "Hi"}]),
+    "from LangSmith": jsonl([{"inputs": {}, "outputs": {}, "langsmith": {"workspace": {}}}]),
     "LangSmith": jsonl([{"runs": [{"id": "r", "trace_id": "a", "run_type": "llm", "inputs": {}}]}]),
 }
 

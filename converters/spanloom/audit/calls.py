@@ -22,7 +22,7 @@ _SPARE_TOKENS = 50
 _MOST_SENTENCES = 100
 """Each is searched for in all that was read, so only the longest are."""
 _MOST_ANCESTORS = 4
-_HARMLESS_ALONE = (Hint.MODEL, Hint.TOKENS, Hint.USAGE, Hint.TEXT, Hint.TOOLS)
+_HARMLESS_ALONE = (Hint.MODEL, Hint.TOKENS, Hint.USAGE, Hint.TEXT, Hint.TOOLS, Hint.TOOL_NAME)
 _STOPS = frozenset({*INCOMPLETE_REASONS, "incomplete", "cancelled"})
 _NO_VALUE = ("[]", "{}", "None", "null", "0", "false", "False")
 
@@ -51,6 +51,12 @@ class CallAudit:
             parent = self._parent_of(first)
             if shows_tools(signs_in(first.content_span.attributes)) or (parent and parent.has_tools()):
                 found.add(Loss.INPUT_UNREAD)
+        if not first.prompt and first.agent and first.agent.span_id == first.parent_id:
+            parent = self._parent_of(first)
+            if parent and any(_loss_shown_by(sign, first) for sign in parent.prompts()):
+                found.add(Loss.INPUT_UNREAD)
+        if not last.failed and (loss := _loss_in_reply(last)):
+            found.cover({loss: 1})
         below = self._below.get(last.span.span_id)
         if below and last.facts.kind is CALL and facts_of(below).kind is WRAPPER and shows_other_input(below, last):
             found.add(Loss.INPUT_UNREAD)
@@ -112,6 +118,19 @@ def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses
         elif facts.settings and (facts.tokens.completion or 0) >= (facts.settings.get("max_output_tokens") or 1e18):
             found.add(Loss.ANSWER_STOPPED)
     return found
+
+
+def _loss_in_reply(call: Call) -> Loss | None:
+    """A reply may say of itself that it was stopped, or be empty though the model wrote more than its thoughts."""
+    is_empty = bool(call.reply)
+    for message in call.reply:
+        extra = message.model_extra
+        if extra and (extra.get("status") == "incomplete" or extra.get("truncated") is True):
+            return Loss.ANSWER_STOPPED
+        is_empty = is_empty and all(type(part) is OtelTextPart and not part.content for part in message.parts)
+    tokens = call.facts.tokens
+    is_lost = is_empty and (tokens.completion or 0) - (tokens.reasoning or 0) > _SPARE_TOKENS
+    return Loss.CONTENT_MISSING if is_lost and all(map(is_normal_end, call.finish_reasons)) else None
 
 
 def _lacks_a_message(call: Call, later: Call) -> bool:

@@ -2,20 +2,27 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterable
 from itertools import accumulate
+from typing import Any
 
-from spanloom.audit.exchanges import exchange_in
-from spanloom.audit.signs import Hint, Sign, signs_in
+from spanloom import jsonio
+from spanloom.audit.exchanges import exchange_in, outputs_in
+from spanloom.audit.signs import Hint, Sign, signs_in, texts_in
 from spanloom.errors import Reason, Rejected
+from spanloom.formats.base import members_of
 from spanloom.formats.otel import NEVER, OtelSpan
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.reconstruct.scopes import SpanTree
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import JUDGE, OTHER, TOOL
-from spanloom.spans.values import as_count
+from spanloom.spans.values import as_count, as_object, parsed
 
 _ROLE = re.compile(r"""\b_?role(\\*["']:|=)""")
+_NAME = re.compile(r"[\w-]{1,64}")
+_NO_CHAT = re.compile(r"embed|rerank|whisper|tts|moderation", re.IGNORECASE)
+_REQUEST_BODY = re.compile(r"request[._]body")
 _NOT_READ = "The messages seem to be in {}, in a form that is not read."
 
 
@@ -29,11 +36,62 @@ def _shows_a_call(span: OtelSpan) -> bool:
     if facts.tokens.completion:
         return True
     signs = signs_in(span.attributes)
-    if not (facts.model or facts.requested_model or any(sign.hint is Hint.MODEL for sign in signs)):
+    if not _names_a_model(span, signs):
         return False
     return bool(span.input_messages or span.output_messages) or any(
-        holds_messages(sign) or (sign.hint is Hint.TOKENS and as_count(sign.value, Losses())) for sign in signs
+        holds_messages(sign) or _counts_tokens(sign) for sign in signs
     )
+
+
+def _names_a_model(span: OtelSpan, signs: list[Sign]) -> bool:
+    facts = facts_of(span)
+    names = [facts.model, facts.requested_model, *[sign.value for sign in signs if sign.hint is Hint.MODEL]]
+    return any(name and not _NO_CHAT.search(str(name)[:100]) for name in names)
+
+
+def _counts_tokens(sign: Sign) -> bool:
+    if sign.hint is Hint.USAGE:
+        return type(sign.value) is str and "oken" in sign.value
+    return sign.hint is Hint.TOKENS and bool(as_count(sign.value, Losses()))
+
+
+class _Said:
+    """What the trace's calls hold. It is gathered on the first question, since most traces raise none."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self._calls = calls
+        self._texts: set[str] | None = None
+
+    def lacks(self, texts: Iterable[str]) -> bool:
+        if self._texts is None:
+            own = [[call.prompt, call.new_input, call.reply] for call in self._calls]
+            self._texts = {text.strip() for _, text in texts_in(jsonio.dumps(own, members_of).decode())}
+        return any(text.strip() not in self._texts for text in texts)
+
+
+def _shows_another_turn(span: OtelSpan, said: _Said) -> bool:
+    """Whether it shows a model call or a tool's run. With no tokens, it must also hold something that no call has."""
+    facts = facts_of(span)
+    if facts.tokens.completion:
+        return True
+    if not (signs := signs_in(span.attributes)) and not (facts.model or facts.requested_model):
+        return False
+    if not _names_a_model(span, signs):
+        bodies = [sign.value for sign in signs if holds_messages(sign) and _REQUEST_BODY.search(sign.name)]
+        tools = [sign.value for sign in signs if sign.hint is Hint.TOOL_NAME and _NAME.fullmatch(str(sign.value))]
+        tools = list(map(str, tools)) if tools and outputs_in(span.attributes) else []
+        unread = _speech_in([body for body in bodies if "model" in as_object(parsed(body))]) + tools
+        return bool(unread) and said.lacks(unread)
+    if span.input_messages or span.output_messages or any(map(_counts_tokens, signs)):
+        return True
+    if any(sign.hint is Hint.ROLE for sign in signs):
+        return True
+    held = [span.attribute(name) for name in exchange_in(span.attributes)]
+    return said.lacks(_speech_in(held + [sign.value for sign in signs if holds_messages(sign)]))
+
+
+def _speech_in(values: list[Any]) -> list[str]:
+    return [text for key, text in texts_in(values) if key in ("", "content", "text")]
 
 
 def audit_leftovers(tree: SpanTree, calls: list[Call], losses: Losses) -> None:
@@ -55,7 +113,8 @@ def audit_leftovers(tree: SpanTree, calls: list[Call], losses: Losses) -> None:
         if span.span_id in read or span.span_id in has_call_below:
             has_call_below.add(span.parent_span_id)
             suspects.pop(span.span_id, None)
-    if unexplained := [span for span in suspects.values() if _shows_a_call(span)]:
+    said = _Said(calls)
+    if unexplained := [span for span in suspects.values() if _shows_another_turn(span, said)]:
         ordered = sorted(calls, key=lambda call: call.start)
         starts, ends = [call.start for call in ordered], list(accumulate((call.end for call in ordered), max))
         for span in unexplained:

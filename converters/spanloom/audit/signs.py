@@ -35,10 +35,11 @@ class Hint(Enum):
     )
     LEFT_OUT = r"cached_content|dropped_attributes_count"
     TOOLS = r"tools"
+    TOOL_NAME = r"tool_name"
     TOOL_CALLS = r"(tool|function)_calls|function_call_name"
     CUT = r"(input|output|messages|prompt|conversation|content)_(is_|was_)?truncated"
     STOPPED = r"(response|completion|answer)_(is_|was_)?truncated|stream_(aborted|cancell?ed|interrupted)"
-    TOKENS = r"(input|prompt)_tokens?(_count)?|token_count_prompt|tokens_in"
+    TOKENS = r"(input|prompt|output|completion|total)_tokens?(_count)?|token_count_prompt|tokens_in"
     USAGE = r"usage(_details|_metadata)?"
     MODEL = r"model(_name|_id)?"
     ROLE = r"\d+_(message_)?role"

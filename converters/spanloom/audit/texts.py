@@ -75,6 +75,7 @@ _PROVIDERS_OWN = re.compile(r"server_tool|mcp_|_call$|_tool_(use|result)$|_outpu
 def audit_texts(steps: list[AtifStep], losses: Losses) -> None:
     found = Losses()
     results = in_blocks = 0
+    masked: list[str] = []
     for step in steps:
         if step.message:
             _check(step.message, found, is_result=False)
@@ -86,13 +87,21 @@ def audit_texts(steps: list[AtifStep], losses: Losses) -> None:
         for call in step.tool_calls or ():
             raw = call.extra.get(slots.RAW_ARGUMENTS) if call.extra and not call.arguments else None
             for value in (raw,) if raw else call.arguments.values():
-                if type(value) is str and (value.startswith(_SCRUBBED) or (raw and _MASK.fullmatch(value[:120]))):
+                if type(value) is not str:
+                    continue
+                if value.startswith(_SCRUBBED) or (raw and _MASK.fullmatch(value[:120])):
                     found.add(Loss.CONTENT_MISSING)
+                elif value.startswith(("[", "<", "_", "R")) and _MASK.fullmatch(value[:120]):
+                    masked.append(value)
         for result in step.observation.results if step.observation else ():
             if result.content:
                 _check(result.content, found, is_result=True)
                 results += 1
                 in_blocks += type(result.content) is str and _is_one_block(result.content)
+    if masked:  # A model may pass on a mask that it was shown.
+        results_shown = [result.content for step in steps if step.observation for result in step.observation.results]
+        shown = str([step.message for step in steps] + results_shown)
+        found.add(Loss.CONTENT_MISSING, sum(value not in shown for value in set(masked)))
     if results and in_blocks == results:  # One such result may be a tool's own data. All of them are a tracer's doing.
         found.add(Loss.OBJECT_AS_TEXT, results)
     if found:

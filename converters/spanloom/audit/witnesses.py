@@ -27,6 +27,7 @@ class Witness:
     def __init__(self, span: OtelSpan) -> None:
         self._span = span
         self._has_tools: bool | None = None
+        self._prompts: list[Sign] | None = None
         self._stopped: set[str] | None = None
 
     def has_tools(self) -> bool:
@@ -36,10 +37,17 @@ class Witness:
             self._has_tools = names_model and shows_tools(signs_in(self._span.attributes))
         return self._has_tools
 
+    def prompts(self) -> list[Sign]:
+        if self._prompts is None:
+            self._prompts = [sign for sign in signs_in(self._span.attributes) if sign.hint is Hint.PROMPT]
+        return self._prompts
+
     def shows_stopped(self, answer: str) -> bool:
         """Whether it passes an answer on, and the last finish reason that it holds is not a normal end."""
         if self._stopped is None:
-            outputs = [value for name, value in self._span.attributes.items() if "input" not in name.lower()]
+            outputs: list[object] = [
+                {name: value} for name, value in self._span.attributes.items() if "input" not in name.lower()
+            ]
             for message in self._span.output_messages or ():
                 outputs.append([members_of(message), *map(members_of, message.parts)])
             written = jsonio.canonical(outputs)

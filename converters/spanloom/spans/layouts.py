@@ -15,8 +15,15 @@ _INVALID_TRACE_ID = re.compile(r"(0x)?[0-]{16,}")
 _OTHER_STORES = {
     "Jaeger": ("traceID", "spanID", "operationName"),
     "Zipkin": ("localEndpoint",),
-    "Langfuse": ("observations", "parentObservationId", "parent_observation_id", "htmlPath", "modelParameters"),
-    "LangSmith": ("run_type", "dotted_order", "runs"),
+    "Langfuse": (
+        "observations",
+        "parentObservationId",
+        "parent_observation_id",
+        "htmlPath",
+        "modelParameters",
+        "bookmarked",
+    ),
+    "LangSmith": ("run_type", "dotted_order", "runs", "langsmith"),
 }
 """Members by which a download from each is known."""
 _INSTEAD = {
@@ -127,8 +134,9 @@ def _refusal(value: Any) -> Rejected:
 def _other_store(value: Json) -> Rejected | None:
     if "attributes" in value or "span_id" in value or "spanId" in value or "messages" in value:
         return None
+    is_observation = value.get("type") == "GENERATION" or (value.get("level") == "DEFAULT" and "type" in value)
     for store, members in _OTHER_STORES.items():
-        if any(member in value for member in members) or (store == "Langfuse" and value.get("type") == "GENERATION"):
+        if any(member in value for member in members) or (store == "Langfuse" and is_observation):
             return Rejected(
                 Reason.OTHER_STORE, f"This is a download from {store}, which is not read. {_INSTEAD[store]}"
             )

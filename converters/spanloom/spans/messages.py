@@ -11,6 +11,7 @@ from spanloom.formats.otel import (
     OtelPart,
     OtelRefusalPart,
     OtelTextPart,
+    OtelToolCallPart,
     OtelToolCallResponsePart,
     new_otel_message,
     new_text_part,
@@ -49,6 +50,8 @@ _ITEM_ROLES = {
 """Responses items that are no message stand for a message of one part."""
 _WRAPPERS = ("message", "delta", "kwargs", "data")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+_MEDIA_FIELDS = ("images", "audio", "attachments", "experimental_attachments")
+"""Where some clients keep media beside a message's content. They are not read."""
 _READ_FIELDS = frozenset({
     *("role", "type", "parts", "content", "text", "name", "finish_reason", "refusal"),
     *("tool_calls", "function_call", "tool_call_id", *_REASONING_FIELDS),
@@ -132,7 +135,8 @@ def _read(raw: Json, role: str, losses: Losses) -> OtelMessage:
         parts = [read_result(raw)] if type(raw.get("content")) is str else _tool_content(raw, losses)
         read += "tool_call_id" in raw
     elif "content" not in raw:
-        parts, read = _content(raw.get("text"), losses), 1
+        text = raw["message"] if type(raw.get("message")) is str else raw.get("text")
+        parts, read = _content(text, losses), 1
     elif type(content := raw["content"]) is str:
         parts = [new_text_part(content=content)]
     else:
@@ -221,6 +225,13 @@ def _with_fields(raw: Json, parts: list[OtelPart], losses: Losses) -> list[OtelP
         parts += read_parts([call], losses, read_call)
     if invalid := raw.get("invalid_tool_calls"):  # LangChain sets calls whose arguments are not JSON apart.
         parts += _calls(invalid, parts, losses)
+    elsewhere = (
+        raw.get("toolCalls") or raw.get("function_calls") or as_object(raw.get("additional_kwargs")).get("tool_calls")
+    )
+    if elsewhere and OtelToolCallPart not in map(type, parts):
+        parts += _calls(elsewhere, parts, losses)
+    if any(map(raw.get, _MEDIA_FIELDS)):
+        losses.add(Loss.PART_INVALID)
     if type(refusal := raw.get("refusal")) is str and refusal:
         parts.append(OtelRefusalPart(content=refusal))
     for field in _REASONING_FIELDS:

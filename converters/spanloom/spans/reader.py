@@ -16,6 +16,7 @@ from spanloom.formats.otel import (
     new_trace,
     only_trace_id,
 )
+from spanloom.formats.outcome import is_normal_end
 from spanloom.ids import content_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
@@ -164,6 +165,8 @@ def _recorded(raw: Json, span_id: str, start: datetime, vocabulary: Vocabulary) 
 def _fill_from_events(span: Recorded, vocabulary: Vocabulary) -> None:
     """A call's attributes may be on an event or a log record instead, above all those that hold content."""
     for name, fields in span.events():
+        if not name.startswith("gen_ai.") and not is_normal_end(str(reason := fields.get("finish_reason") or "")):
+            note_finish_reason(span, next(iter(listed(reason)), None))
         describes_call = name.startswith("gen_ai.client.")
         for fact, value in vocabulary.finder.find(fields).items():
             if fact == "tools":
