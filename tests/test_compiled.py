@@ -145,6 +145,7 @@ def test_a_tools_result_nested_without_end_is_a_value_error():
 
 def test_a_time_too_large_for_a_float_is_no_time():
     (document,) = convert_trace(chat_span(), Options(to=["atif"])).rows("atif")
+    del document["extra"]  # It holds the times of the row that it was written with.
     document["steps"][-1]["extra"] = {"invocation": {"start_timestamp": 10**400, "end_timestamp": -(10**400)}}
     (row,) = convert_trace(document, Options(source="atif", to=["chat", "responses", "otel", "openai-sft"])).rows()
     assert row["ended_at"] is None
