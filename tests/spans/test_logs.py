@@ -110,3 +110,30 @@ def test_a_body_that_claude_code_cut_or_wrote_to_a_file_is_flagged(request_recor
 
 def test_claude_codes_spans_alone_are_rejected_with_the_setting_that_they_lack():
     assert "OTEL_LOG_RAW_API_BODIES" in convert_trace(claude_code({})[:2], Options()).rejection.detail
+
+
+@pytest.mark.parametrize(("count", "status"), [(3, "ok"), (5, "incomplete")])
+def test_messages_with_one_time_that_are_exported_one_by_one_may_have_no_known_order(count, status):
+    logs = logs_of(*[system("S"), user("Q"), answer("A"), user("Q2"), answer("B")][:count])
+    assert chat_rows([span("c", 0, CHAT), *map(export, logs)])[0]["status"] == status
+
+
+def test_a_prompt_may_be_the_only_message_that_is_logged():
+    said = {"gen_ai.input.messages": [user("Q")], "gen_ai.output.messages": [answer("A")]}
+    prompt = log("gen_ai.system.message", {"content": "S"})
+    assert stories(span("c", 0, CHAT | said), export(prompt)) == ["main ok s:S u:Q a:A"]
+
+
+def test_a_body_may_be_printed_and_name_a_role_that_its_event_does_not():
+    prompt = log("gen_ai.context.message") | {"body": {"stringValue": repr(system("S"))}}
+    assert stories(span("c", 0, CHAT), export(prompt, *LOGS[1:])) == STORY
+
+
+def test_a_record_with_a_calls_messages_needs_no_name():
+    said = {"gen_ai.input.messages": json.dumps([user("Q")]), "gen_ai.output.messages": json.dumps([answer("A")])}
+    assert stories(span("c", 0, CHAT), export(log("", **said))) == ["main ok u:Q a:A"]
+
+
+def test_the_finish_reason_may_be_on_the_last_of_a_replys_records():
+    rest = log("gen_ai.choice", {"index": 0, "finish_reason": "length", "message": answer("and")})
+    assert "answer_stopped" in codes(chat_rows([span("c", 0, CHAT), export(*LOGS, rest)])[0])

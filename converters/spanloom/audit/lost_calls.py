@@ -122,17 +122,14 @@ def _check_replayed_calls(transcript: Transcript, tree: SpanTree) -> None:
     if not lost:
         return
     prompted = {call.agent.span_id for call in calls if call.agent}
+    names = {facts_of(call.agent).agent for call in calls if call.agent} - {None}
     for span_id in lost if prompted else ():
         agent = next((span for span in _around(tree.by_id[span_id], tree) if facts_of(span).kind is AGENT), None)
-        if agent and agent.span_id not in prompted and facts_of(agent).agent not in _agent_names(calls):
-            transcript.losses.cover({Loss.CONTENT_MISSING: 1})  # That of the agent which handed off: its prompt.
+        if agent and agent.span_id not in prompted and facts_of(agent).agent not in names:
+            transcript.losses.cover({Loss.CONTENT_MISSING: 1})  # The prompt of the agent that handed off.
             return
     if not all(use.step.message for use in lost.values()) and any(_drops_text(*pair) for pair in pairwise(calls)):
         transcript.losses.cover({Loss.READING_UNCERTAIN: 1})
-
-
-def _agent_names(calls: list[Call]) -> set[str | None]:
-    return {facts_of(call.agent).agent for call in calls if call.agent} - {None}
 
 
 def _drops_text(call: Call, later: Call) -> bool:

@@ -34,7 +34,9 @@ def shows_other_input(span: OtelSpan, call: Call) -> bool:
         if sign.hint is Hint.TEXT and holds_messages(sign):
             found = find_entries(sign.value, "user", Losses(), expected=False)
             if found and not (found.bare or found.cut):
-                read = "".join("".join(prompt_texts(call.prompt)).split() + _inputs(call.history))
-                if any(text not in read for text in _inputs(read_messages(found.entries, "user", Losses()))):
+                own = _inputs(call.history)
+                others = set(_inputs(read_messages(found.entries, "user", Losses()))).difference(own)
+                read = "".join("".join(prompt_texts(call.prompt)).split() + own)  # A client may join or split texts.
+                if any(text not in read for text in others):
                     return True
     return False

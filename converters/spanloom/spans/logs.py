@@ -13,7 +13,9 @@ Each is `{"name", "time", "attributes", "body"}`, with the time in nanoseconds.
 """
 ONE_BY_ONE = "spanloom.logged_one_by_one"
 """An attribute of a span whose every message was a log record of its own, so that any of them may have been lost."""
-_WHOLE_CALL = "gen_ai.client.inference.operation.details"
+UNORDERED = "spanloom.logs_unordered"
+"""An event that says that the order of the messages before it is a guess."""
+WHOLE_CALL = "gen_ai.client.inference.operation.details"
 REQUEST_BODY, RESPONSE_BODY = "api_request_body", "api_response_body"
 """Claude Code's log records for what it sent and got."""
 
@@ -32,15 +34,10 @@ def _time(event: Any) -> int:
     return time if type(time) is int else 0
 
 
-def _order(group: list[Any]) -> tuple[int, int, bool, bool, bytes]:
+def _place(group: list[Any]) -> tuple[int, int, bool, bool]:
+    """At equal times, the prompt comes first and the reply last."""
     first, last = (as_object(event).get("name") for event in (group[0], group[-1]))
-    return (
-        _time(group[0]),
-        _time(group[-1]),
-        first != "gen_ai.system.message",
-        last == "gen_ai.choice",
-        jsonio.canonical(group),
-    )
+    return _time(group[0]), _time(group[-1]), first != "gen_ai.system.message", last == "gen_ai.choice"
 
 
 def _in_order(groups: list[list[Any]]) -> list[Any]:
@@ -48,7 +45,8 @@ def _in_order(groups: list[list[Any]]) -> list[Any]:
     events: list[Any] = []
     texts: list[bytes] = []
     seen: set[bytes] = set()
-    for group in sorted(groups, key=_order):
+    turns: dict[tuple[int, int, bool, bool], list[set[str]]] = {}
+    for group in sorted(groups, key=lambda group: (_place(group), jsonio.canonical(group))):
         own = list(map(jsonio.canonical, group))
         if seen.issuperset(own):
             continue
@@ -58,18 +56,23 @@ def _in_order(groups: list[list[Any]]) -> list[Any]:
         events += group[start:]
         texts += own[start:]
         seen.update(own)
-    return events
+        names = {str(as_object(event).get("name")) for event in group}
+        if len(groups) > 1 and (names := {name for name in names if name.endswith(".message")}):
+            turns.setdefault(_place(group), []).append(names)
+    # Results name their calls, so their order does not matter.
+    is_guess = any(len(tied) > 1 and set().union(*tied) != {"gen_ai.tool.message"} for tied in turns.values())
+    return [*events, {"name": UNORDERED, "time": _time(events[-1])}] if is_guess else events
 
 
 def attach_logs(spans: dict[str, Json], groups: dict[str, list[list[Any]]]) -> None:
     """Add each span's log records to its events. Those of a span that is absent stand in for it."""
     for span_id, own in groups.items():
         events = _in_order(own)
-        calls = [event for event in events if as_object(event).get("name") == _WHOLE_CALL]
+        calls = [event for event in events if as_object(event).get("name") == WHOLE_CALL]
         if len(calls) > 1:  # They were logged under the application's span, and each is a call of its own.
             for number, event in enumerate(calls):
                 spans[f"{span_id}.{number}"] = _stand_in([event]) | {"parent_span_id": span_id}
-            events = [event for event in events if as_object(event).get("name") != _WHOLE_CALL]
+            events = [event for event in events if as_object(event).get("name") != WHOLE_CALL]
         if span := spans.get(span_id):
             spans[span_id] = span | {"events": listed(span.get("events") or span.get("span_events")) + events}
         elif events:

@@ -18,6 +18,7 @@ from spanloom.losses import Losses
 from spanloom.spans.attributes import remove
 from spanloom.spans.kinds import Kind
 from spanloom.spans.otlp import key_values
+from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_name, as_object, listed, parsed, unboxed
 
 INPUT, OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
@@ -110,7 +111,7 @@ class Recorded:
             if type(event) is dict:
                 fields = event.get("attributes")
                 fields = key_values(fields) if type(fields) is list else as_object(fields)
-                yield as_name(event.get("name")) or "", fields | as_object(parsed(event.get("body")))
+                yield as_name(event.get("name")) or "", fields | as_object(read_printed(parsed(event.get("body"))))
 
     def set_kind(self, kind: Kind) -> None:
         self.set("kind", kind.value)

@@ -9,7 +9,7 @@ from typing import Any
 from spanloom.errors import Reason, Rejected
 from spanloom.formats import slots
 from spanloom.jsonio import MAX_DEPTH, Json
-from spanloom.spans.logs import LOGS, is_about_a_call
+from spanloom.spans.logs import LOGS, WHOLE_CALL, is_about_a_call
 from spanloom.spans.values import first_of
 
 Path = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
@@ -163,6 +163,7 @@ class LogGroups:
 def _as_event(record: Json) -> Json | None:
     attributes = attributes_of(record)
     name = record.get("eventName") or record.get("event_name") or attributes.get("event.name")
+    name = name or ("gen_ai.input.messages" in attributes and WHOLE_CALL)
     if type(name) is not str or not is_about_a_call(name):
         return None
     times = (str(record.get(key)) for key in _LOG_TIMES)

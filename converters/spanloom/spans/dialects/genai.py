@@ -7,7 +7,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss
 from spanloom.spans.blocks import parts_in_text
 from spanloom.spans.bodies import note_finish_reason
-from spanloom.spans.logs import ONE_BY_ONE
+from spanloom.spans.logs import ONE_BY_ONE, UNORDERED
 from spanloom.spans.messages import ROLES, is_message
 from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
 from spanloom.spans.values import as_name, as_object, first_of, listed, parsed
@@ -45,13 +45,15 @@ def read_message_events(span: Recorded, events: list[tuple[str, Json]]) -> None:
         if name == "gen_ai.choice":
             if as_name(fields.get("index")) not in (None, "0"):
                 span.set("choices", 2)
-            elif not answered:
+            elif not answered or "index" in fields:
                 note_finish_reason(span, fields.get("finish_reason"))
             reply = first_of(fields, "message", "content")
             calls = {"tool_calls": fields["tool_calls"]} if "tool_calls" in fields else {}
             if calls or reply not in (None, {}, {"role": "assistant"}):
                 answered.append({"role": "assistant"} | calls | _message(reply or None))
-        elif name.endswith(".message") and role in ROLES:
+        elif name == UNORDERED and not span.found.get(INPUT):
+            span.input_losses[Loss.READING_UNCERTAIN] = 1
+        elif name.endswith(".message") and (role in ROLES or (name.startswith("gen_ai.") and "content" in fields)):
             if (message := _input_message(role, fields)) is None:
                 blank += 1
             else:
@@ -62,6 +64,8 @@ def read_message_events(span: Recorded, events: list[tuple[str, Json]]) -> None:
         span.input_losses[Loss.CONTENT_MISSING] = 1
         if not any(message.get("content") for message in asked):
             return
+    if span.found.get(INPUT) and all(message["role"] == "system" for message in asked):
+        span.fill("instructions", asked)
     span.fill(_ASKED, asked)
     span.fill(_ANSWERED, answered)
 
