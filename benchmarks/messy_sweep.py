@@ -1,10 +1,11 @@
 """Convert many generated messy traces, and count those that come out wrong.
 
-    python -m benchmarks.messy_sweep FIRST_SEED COUNT
+    python -m benchmarks.messy_sweep FIRST_SEED COUNT [--tangled]
 
 Prints each wrong trace's seed and verdict, then the totals. Exits 1 if a wrong row would be trained on.
 """
 
+import argparse
 import sys
 from collections import Counter
 
@@ -14,8 +15,8 @@ from tests.cases.checking import compared, converted, differences
 RIGHT, KEPT_OUT, TRAINED = "right", "wrong, and kept out of the training set", "wrong in the training set"
 
 
-def verdict(seed: int) -> str:
-    records, expected = messy.trace(seed)
+def verdict(seed: int, *, tangled: bool) -> str:
+    records, expected = messy.trace(seed, tangled=tangled)
     rows = converted(records, "chat").rows()
     if not differences(rows, expected):
         return RIGHT
@@ -27,10 +28,15 @@ def verdict(seed: int) -> str:
     return KEPT_OUT
 
 
-def main(first: int, count: int) -> int:
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--tangled", action="store_true", help="crowd each trace with the faults that hinder linking")
+    options = parser.parse_args()
     totals = Counter(dict.fromkeys((RIGHT, KEPT_OUT, TRAINED), 0))
-    for seed in range(first, first + count):
-        found = verdict(seed)
+    for seed in range(options.first, options.first + options.count):
+        found = verdict(seed, tangled=options.tangled)
         totals[found] += 1
         if found != RIGHT:
             print(f"{seed}: {found}", flush=True)
@@ -39,4 +45,4 @@ def main(first: int, count: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), int(sys.argv[2])) if len(sys.argv) == 3 else __doc__)
+    sys.exit(main())

@@ -13,6 +13,14 @@ TREES = (
 )
 EXPORTS = ("dialects", "places", "duplicates", "in_flight", "tied_times", "no_times", "spellings", "otlp")
 FAULTS = HABITS + HISTORIES + DAMAGE + MISHAPS + TREES + EXPORTS
+TANGLES = {"window": 0.9, "reused_ids": 0.6, "lost_calls": 0.4, "odd_results": 0.6, "edits": 0.4} | dict.fromkeys(
+    (
+        *("repeated_questions", "repeated_answers", "repeated_calls", "extra_questions", "interruptions", "blanking"),
+        *("split_replies", "alternatives", "retries", "no_times", *DAMAGE),
+    ),
+    0.3,
+)
+"""The faults that make one call hard to link to another, and the share of tangled traces that have each."""
 
 UNTIMED = ("tied_times", "no_times")
 _REPEATS = ("repeated_questions", "repeated_answers", "repeated_calls")

@@ -58,11 +58,12 @@ class Recorder:
             messages[0] = replace(messages[0], text=f"{messages[0].text} please")
         return Thread(author, parent, messages, prompt, depth)
 
-    def record(self) -> Json:
+    def record(self, replies: int | None = None) -> Json:
         """Record the whole trace, and return what is expected of its main row."""
         root = self.open("trace", None) if "summary" in self.faults or self.rng.random() < 0.5 else None
         agent = self.open("agent", root) if self.rng.random() < 0.6 else None
-        main = self.thread(agent or root, self.rng.choice((1, 2, 3, 3, 4, 5, 7)), 0, system="threads" in self.faults)
+        replies = replies or self.rng.choice((1, 2, 3, 3, 4, 5, 7))
+        main = self.thread(agent or root, replies, 0, system="threads" in self.faults)
         began, first = self.now, len(self.spans)
         expected = self.run(main)
         if "parallel_threads" in self.faults:

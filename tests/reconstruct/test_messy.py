@@ -5,8 +5,9 @@ import random
 
 import pytest
 
+from benchmarks.messy_sweep import TRAINED, verdict
 from tests import messy
-from tests.cases.checking import all_lines, chat_rows, compared, converted, differences
+from tests.cases.checking import all_lines, chat_rows, differences
 
 
 @pytest.mark.parametrize("batch", range(6))
@@ -36,6 +37,8 @@ def test_the_conversation_comes_back(batch):
         90417023774,
         90417028800,
         920134269,
+        640081685,
+        640123373,
     ],
 )
 def test_rare_combinations(seed):
@@ -43,14 +46,20 @@ def test_rare_combinations(seed):
     assert differences(chat_rows(records), expected) == [], expected["why"]
 
 
-@pytest.mark.parametrize("seed", [770188533, 800004605, 900009246, 910119080])
+@pytest.mark.parametrize("seed", [4377, 11691, 15451, 17482, 22162])
+def test_tangled_histories(seed):
+    records, expected = messy.trace(seed, tangled=True)
+    assert differences(chat_rows(records), expected) == [], expected["why"]
+
+
+@pytest.mark.parametrize("seed", [640147491, 770188533, 800004605, 900009246, 910119080])
 def test_a_row_that_is_read_wrongly_is_not_trained_on(seed):
-    records, expected = messy.trace(seed)
-    result = converted(records, "chat", "openai-sft")
-    fit = {row["id"] for row in result.rows("openai-sft-index")}
-    for row in result.rows():
-        pairs = [compared(row, wanted) for wanted in (expected, *expected["others"])]
-        assert row["id"] not in fit or any(got == wanted for got, wanted in pairs)
+    assert verdict(seed, tangled=False) != TRAINED
+
+
+@pytest.mark.parametrize("seed", [15668])
+def test_a_tangled_row_that_is_read_wrongly_is_not_trained_on(seed):
+    assert verdict(seed, tangled=True) != TRAINED
 
 
 @pytest.mark.parametrize("fault", messy.FAULTS)

@@ -17,6 +17,7 @@ from spanloom.reconstruct.pieces import (
     Piece,
     is_edited,
     is_positional,
+    is_silent,
     keys,
     with_id,
 )
@@ -106,15 +107,39 @@ def _replay_and_rest(call: Call, before: Call, start: int) -> tuple[list[Piece],
     return replay, new_input
 
 
-def _inserted(call: Call, before: Call, start: int, seen: set[Hashable]) -> list[Piece]:
+def _is_misplaced(earlier: list[Piece], before: Call, seen: Counter[Hashable]) -> bool:
+    """Whether the history has one of the model's turns more often, before the link, than the conversation did.
+
+    The link is then at the wrong place, and what lies between the two places would be left out of the row.
+    """
+    replied = set(keys(before.reply_pieces))
+    said = Counter([piece.key for piece in earlier if piece.kind in SAID_BY_MODEL and not is_silent(piece)])
+    return any(count > seen[key] and (key in seen or key in replied) for key, count in said.items())
+
+
+def _repeats_reply(new_input: list[Piece], before: Call) -> bool:
+    """Whether the history has the earlier reply a second time, so that it could be linked there instead."""
+    replied = {(piece.key, piece.call_id) for piece in before.reply_pieces if not is_silent(piece)}
+    return any(piece.kind in SAID_BY_MODEL and (piece.key, piece.call_id) in replied for piece in new_input)
+
+
+def _leads_up(call: Call, before: Call, start: int) -> bool:
+    """Whether what precedes the replayed reply is the end of the earlier call's history, unedited."""
+    shared = min(start, len(before.pieces))
+    return keys(call.pieces[start - shared : start]) == keys(before.pieces[len(before.pieces) - shared :])
+
+
+def _inserted(call: Call, before: Call, start: int, seen: Counter[Hashable]) -> list[Piece]:
     """Messages that were inserted before the replayed reply, such as a reminder. An edited message is not new."""
     earlier = call.pieces[:start]
     if before.input_gap or (len(earlier) == len(before.pieces) and not any(map(is_edited, earlier, before.pieces))):
         return []
     if earlier or (before.resends_history and not call.input_gap):
         call.losses[Loss.HISTORY_REWRITTEN] = 1
-    sent = Counter(keys(before.pieces))
-    unseen = [piece for piece in earlier if piece.key not in seen and piece.key not in sent]
+    if _is_misplaced(earlier, before, seen):
+        call.losses[Loss.READING_UNCERTAIN] = 1
+    sent, replied = Counter(keys(before.pieces)), set(keys(before.reply_pieces))
+    unseen = [piece for piece in earlier if not (piece.key in seen or piece.key in sent or piece.key in replied)]
     call.late_results = [piece.message for piece in unseen if piece.kind == TOOL_RESULT]
     nothing_removed = not before.trimmed and not sent - Counter(keys(earlier))
     return [
@@ -122,7 +147,7 @@ def _inserted(call: Call, before: Call, start: int, seen: set[Hashable]) -> list
     ]
 
 
-def _new_pieces(call: Call, before: Call, seen: set[Hashable], runs: ToolRuns) -> list[Piece]:
+def _new_pieces(call: Call, before: Call, seen: Counter[Hashable], runs: ToolRuns) -> list[Piece]:
     if call.repeats_input:
         call.resends_history = before.resends_history
         return []
@@ -144,12 +169,14 @@ def _new_pieces(call: Call, before: Call, seen: set[Hashable], runs: ToolRuns) -
         call.losses[Loss.HISTORY_REWRITTEN] = 1
         if new_input and not replay and not (before.calls_tools or before.reply_gap or before.gave_no_answer):
             call.losses[Loss.READING_UNCERTAIN] = 1  # In `Q1 → A1`, `Q1 Q2 → A2`, perhaps nobody saw `A1`.
+    if (call.trimmed or before.trimmed) and _repeats_reply(new_input, before) and not _leads_up(call, before, start):
+        call.losses[Loss.READING_UNCERTAIN] = 1
     return (_inserted(call, before, start, seen) if start < len(call.pieces) else []) + new_input
 
 
 def align(thread: list[Call], runs: ToolRuns) -> None:
     """Set `new_input` on each call. In `thread`, failed attempts come just before the call that retried them."""
-    seen: set[Hashable] = set()
+    seen: Counter[Hashable] = Counter()  # The conversation so far, up to the latest reply.
     pending: list[Hashable] = []  # The input that failed attempts have added since the last answer.
     previous: Call | None = None
     if thread[0].before and thread[0].facts.previous_response_id:  # A fork, whose earlier turns are in another row.
@@ -158,6 +185,8 @@ def align(thread: list[Call], runs: ToolRuns) -> None:
         pieces = call.pieces if call is thread[0] or call.before is None else _new_pieces(call, call.before, seen, runs)
         if previous and call.before and call.before is not previous:
             previous.retried = True
+            if previous.reply_gap is Loss.ANSWER_CUT and not previous.failed:  # It did answer, and so may be a turn.
+                call.losses[Loss.READING_UNCERTAIN] = 1
             repeated = 0
             while repeated < min(len(pending), len(pieces)) and pieces[repeated].key == pending[repeated]:
                 repeated += 1
@@ -165,7 +194,7 @@ def align(thread: list[Call], runs: ToolRuns) -> None:
         elif previous and not previous.retried:
             pending = []
         pending += keys(pieces)
-        seen.update(keys(pieces), keys(call.reply_pieces))
+        seen.update(keys(previous.reply_pieces + pieces if previous else pieces))
         if pieces is not call.pieces:
             call.new_input = [piece.message for piece in pieces]
         previous = call

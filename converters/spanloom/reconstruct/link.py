@@ -46,6 +46,22 @@ def _pair(pieces: list[Piece], at: int) -> Hashable:
     return pieces[at - 1].key if at else None, pieces[at].key
 
 
+def successors(calls: list[Call]) -> dict[Call | None, list[Call]]:
+    """The calls that continue each call. Those that continue none are under None."""
+    after: dict[Call | None, list[Call]] = {}
+    for call in calls:
+        after.setdefault(call.before, []).append(call)
+    return after
+
+
+def in_link_order(after: dict[Call | None, list[Call]]) -> list[Call]:
+    """Each call after the one that it continues."""
+    ordered = list(after.get(None, ()))
+    for call in ordered:
+        ordered += after.get(call, ())
+    return ordered
+
+
 class Linker:
     """Sets `before`, `at` and `reply_found` on the calls of one scope, which are in time order and split."""
 
@@ -84,6 +100,17 @@ class Linker:
         for call in reversed(self.calls):
             if call.before and call.reply_found and call.before.before is None:
                 self._widen(call.before, call)
+        self._count_trimmed()
+
+    def _count_trimmed(self) -> None:
+        """Count again from each thread's start, as a call without times may be linked before the one it continues."""
+        for call in in_link_order(successors(self.calls)):
+            if call.before:
+                self._set_trimmed(call, Link(call.before, call.at, call.reply_found))
+
+    def _set_trimmed(self, call: Call, link: Link) -> None:
+        stop, other_stop = self.scorer.stops(call, link)
+        call.trimmed = max(link.before.trimmed + other_stop - stop, 0)
 
     def _root(self, rank: int) -> int:
         while self.roots[rank] != rank:
@@ -104,8 +131,7 @@ class Linker:
             self.continued.add(before)
             self.answered[call] = self.answered.get(before) if before.failed else before
             self.roots[self._root(call.rank)] = self._root(before.rank)
-            stop, other_stop = self.scorer.stops(call, found)
-            call.trimmed = max(before.trimmed + other_stop - stop, 0)
+            self._set_trimmed(call, found)
 
     def _widen(self, first: Call, second: Call) -> None:
         """If `Q2 → A2` is followed by `Q1 A1 Q2 A2 Q3`, put `Q1 A1` in front of the first call's history."""
@@ -205,8 +231,8 @@ class Linker:
         def is_trimmed(other: Call) -> bool:
             shared = min(len(other.pieces), len(call.pieces), 2)
             ends_alike = keys(other.pieces[-shared:]) == keys(call.pieces[-shared:])
-            if ends_alike and other.pieces[0].key != call.pieces[0].key:
-                # Two conversations may end in results with the same reused ids. A retry has their content too.
+            if ends_alike and (other.pieces[0].key != call.pieces[0].key or len(other.pieces) != len(call.pieces)):
+                # Two turns may end in results with the same reused ids. A retry has their content too.
                 ends_alike = not any(map(is_edited, other.pieces[-shared:], call.pieces[-shared:]))
             return ends_alike and is_open(other) and call.follows(other)
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from spanloom.reconstruct.calls import Call
-from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, is_edited, keys
+from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_CALL, TOOL_RESULT, is_edited, keys
 
 
 class Link(NamedTuple):
@@ -41,11 +41,13 @@ def has_model_turn(call: Call, link: Link) -> bool:
 
 
 def _shares_only_ids(call: Call, other: Call, stop: int, run: int) -> bool:
-    """Whether all that two inputs share is results with reused ids and different content."""
-    shared = zip(call.pieces[stop - run : stop], other.pieces[-run:], strict=True)
-    return (run == stop or run < len(other.pieces)) and all(
-        one.kind == TOOL_RESULT and is_edited(one, two) for one, two in shared
-    )
+    """Whether all that two inputs share is results with reused ids: they have other content, or answer other calls."""
+    own, others = call.pieces[stop - run : stop], other.pieces[-run:]
+    if (run < stop and run >= len(other.pieces)) or any(piece.kind != TOOL_RESULT for piece in own):
+        return False
+    if run < min(stop, len(other.pieces)) and call.pieces[stop - run - 1].kind == TOOL_CALL:
+        return True
+    return all(map(is_edited, own, others))
 
 
 class LinkScorer:
@@ -76,6 +78,15 @@ class LinkScorer:
         labels = ((piece.key, piece.call_id), piece.key, piece.call_id)
         return link.at + 1, asked + 1 + next((places[label] for label in labels if label in places), 0)
 
+    def _is_lookalike(self, call: Call, link: Link) -> bool:
+        """Whether the link is to a like tool call with another id, while the history also has the reply's own."""
+        piece, places = call.pieces[link.at], self.reply_places(link.before)
+        if piece.kind != TOOL_CALL or piece.call_id in places:
+            return False
+        return any(
+            each.kind == TOOL_CALL and each.call_id and (each.key, each.call_id) in places for each in call.pieces
+        )
+
     def score(self, call: Call, link: Link) -> Score | None:
         """None if the other call turns out to come after this one, or to be unrelated to it."""
         other, pieces = link.before, call.pieces
@@ -85,6 +96,8 @@ class LinkScorer:
         earlier = other.before if other.input_gap and call.input_gap and link.reply_found else None
         if earlier and not earlier.failed and link.at < len(earlier.pieces) + len(earlier.reply_pieces):
             return None  # That position is earlier in the conversation than the other call's reply can be.
+        if link.reply_found and self._is_lookalike(call, link):
+            return None
         stop, other_stop = self.stops(call, link)
         run = 0
         while run < min(stop, other_stop):

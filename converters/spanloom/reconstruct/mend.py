@@ -153,7 +153,7 @@ class _Mender:
 
 
 def mend_inputs(calls: list[Call]) -> None:
-    """Restore each cut or missing input that a later call repeats. `calls` are in time order and have tlater pieces."""
+    """Restore each cut or missing input that a later call repeats. `calls` are in time order and have their pieces."""
     mender = _Mender(calls)
     for call in [call for call in reversed(calls) if call.input_gap]:
         if call.reply_pieces and not call.reply_gap and not call.failed:

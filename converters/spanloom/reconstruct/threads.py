@@ -8,7 +8,7 @@ from spanloom.reconstruct.calls import Call, Thread, differ, same_prompt
 from spanloom.reconstruct.copies import drop_sibling_copies
 from spanloom.reconstruct.doubts import doubt_forks, doubt_last_reply, doubt_order, doubt_repeated_turn, doubt_split
 from spanloom.reconstruct.drafts import group_same_inputs, is_asked_again, mark_drafts
-from spanloom.reconstruct.link import DISTINCTIVE, Linker
+from spanloom.reconstruct.link import DISTINCTIVE, Linker, in_link_order, successors
 from spanloom.reconstruct.mend import choose_answers, mend_inputs
 from spanloom.reconstruct.pieces import ASSISTANT, COMPACTION, SAID_BY_MODEL, Splitter, keys
 from spanloom.reconstruct.tool_runs import ToolRuns
@@ -97,15 +97,10 @@ def _is_one_run(calls: list[Call], *, numbered: bool) -> bool:
 
 def _branches(calls: list[Call]) -> list[Thread]:
     """Turn links into threads. If several calls continue one call, the longest branch stays in its thread."""
-    after: dict[Call | None, list[Call]] = {}
-    for call in calls:
-        after.setdefault(call.before, []).append(call)
-    ordered = list(after.get(None, ()))
-    for call in ordered:
-        ordered += after.get(call, ())
+    after = successors(calls)
     answers: dict[Call, int] = {}  # How many answers the longest branch from each call has.
     outcomes: dict[Call, Call] = {}  # The call itself, or for a failed attempt the retry that succeeded.
-    for call in reversed(ordered):
+    for call in reversed(in_link_order(after)):
         answers[call] = (not call.gave_no_answer) + max((answers[later] for later in after.get(call, ())), default=0)
         outcomes[call] = outcomes[after[call][-1]] if call.gave_no_answer and call in after else call
 
