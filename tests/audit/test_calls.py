@@ -37,6 +37,12 @@ def test_any_other_end_is_flagged(name, reason):
     assert outcome(asked({name: reason})) == ("incomplete", {"answer_stopped"})
 
 
+@pytest.mark.parametrize("name", ["gen_ai.response.finish_reasons", "acme.stopReason"])
+@pytest.mark.parametrize("reason", ["endTurn", "<FinishReason.STOP: 1>", "[<FinishReason.STOP: 'STOP'>]", "stopstop"])
+def test_a_normal_end_is_ok_in_another_spelling(name, reason):
+    assert outcome(asked({name: reason})) == OK
+
+
 @pytest.mark.parametrize(
     ("attributes", "code"),
     [

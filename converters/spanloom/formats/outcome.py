@@ -1,5 +1,6 @@
 """How a model call ended, as an ATIF step records it."""
 
+import re
 from functools import lru_cache
 
 from spanloom.formats import slots
@@ -16,27 +17,36 @@ INCOMPLETE_REASONS = {
 }
 """The finish reasons that stop an answer short, and what Responses calls each."""
 
-_NORMAL_ENDS = frozenset({
-    *("stop", "end_turn", "stop_sequence", "completed", "complete", "finished", "done", "end", "eos", "eos_token"),
-    *("tool_calls", "tool_call", "tool_use", "function_call", "function_calls"),
-    *("", "none", "null"),  # No reason was recorded.
-})  # fmt: skip
+_NORMAL_ENDS = (
+    *("stop", "end_turn", "end_of_turn", "stop_sequence", "completed", "complete", "finished", "finish", "done", "end"),
+    *("eos", "eos_token", "tool_calls", "tool_call", "tool_use", "function_call", "function_calls"),
+)
+_ANY_NORMAL = f"(?:{'|'.join(_NORMAL_ENDS).replace('_', '_?')})*"
+"""LangChain joins the reasons of a stream's chunks into one word, such as `tool_callsstop`."""
+_NORMAL = re.compile(f"{_ANY_NORMAL}|none|null")  # An empty word, `none` and `null` say that no reason was recorded.
+_FOR_TOOLS = re.compile(f"{_ANY_NORMAL}(?:tool|function)(?:_|call|use)")
+_ENUM_MEMBER = re.compile(r"<?(?:\w+\.)+([\w-]+)(?:: [^<>]*>)?")
+_WORD_BREAK = re.compile(r"[- ]|(?<=[a-z])(?=[A-Z])")
 
 
 def _plain(reason: str) -> str:
-    """`tool-calls` and `FinishReason.TOOL_CALLS` are both `tool_calls`."""
-    return reason.rpartition(".")[2].strip().lower().replace("-", "_").removeprefix("finish_reason_")
+    """`max-tokens`, `maxTokens`, `<FinishReason.MAX_TOKENS: 2>` and `max_tokensmax_tokens` are all `max_tokens`."""
+    text = reason.strip().strip("[]()'\",")  # It may be a list of one, printed.
+    text = text[: (text + text).find(text, 1)]  # The shortest start that, repeated, gives the whole.
+    if member := _ENUM_MEMBER.fullmatch(text):
+        text = member[1]
+    return _WORD_BREAK.sub("_", text).lower().removeprefix("finish_reason_")
 
 
 @lru_cache(maxsize=256)
 def is_normal_end(reason: str) -> bool:
     """Whether a finish reason says that the answer is whole. One that is not known does not."""
-    return _plain(reason) in _NORMAL_ENDS
+    return _NORMAL.fullmatch(_plain(reason)) is not None
 
 
 @lru_cache(maxsize=256)
 def asks_for_tools(reason: str) -> bool:
-    return _plain(reason).startswith(("tool_", "function_"))
+    return _FOR_TOOLS.match(_plain(reason)) is not None
 
 
 def finish_reasons(extra: Json) -> list[str]:
