@@ -51,6 +51,15 @@ def test_a_log_that_starts_with_other_text_is_read(tmp_path, start):
 
 DUMP = jsonl(trace("t"))
 ZIP = zipped({"a.jsonl": DUMP})
+DATADOG = {
+    name: {"trace_id": name, "span_id": "1"} | members
+    for name, members in {
+        "exported": {"ml_app": "shop", "span_kind": "workflow", "start_ns": 1},
+        "sent": {"start_ns": 1, "meta": {"kind": "llm", "input": {"messages": [{"role": "user", "content": "Hi"}]}}},
+        "searched": {"resource_name": "chat", "start_timestamp": "2026-01-02T09:42:36Z", "attributes": {"a": 1}},
+        "traced": {"resource": "chat", "service": "shop", "start": 1, "meta": {}},
+    }.items()
+}
 REFUSED = {
     "7-Zip": b"7z\xbc\xaf\x27\x1c" + bytes(40),
     "LZ4": b"\x04\x22\x4d\x18" + DUMP,
@@ -77,6 +86,11 @@ REFUSED = {
     "download from Langfuse": jsonl([{"id": "o", "trace_id": "a", "type": "SPAN", "level": "DEFAULT", "input": "Hi"}]),
     "from LangSmith": jsonl([{"inputs": {}, "outputs": {}, "langsmith": {"workspace": {}}}]),
     "LangSmith": jsonl([{"runs": [{"id": "r", "trace_id": "a", "run_type": "llm", "inputs": {}}]}]),
+    "Datadog": jsonl([{"data": [{"id": "1", "type": "span", "attributes": DATADOG["exported"]}] * 2, "meta": {}}]),
+    "from Datadog": jsonl([{"data": [{"id": "A", "type": "spans", "attributes": DATADOG["searched"]}]}]),
+    "download from Datadog": jsonl(
+        [{"data": {"type": "span", "attributes": {"ml_app": "shop", "spans": [DATADOG["sent"]]}}}]
+    ),
 }
 
 
@@ -88,6 +102,13 @@ def test_other_data_is_refused_by_name_and_fails_a_gate(tmp_path):
     assert [name for name, row in zip(REFUSED, rejected, strict=True) if name not in row["detail"]] == []
     assert manifest["damaged_files"] == [row["source"] for row in rejected]
     assert "max_damaged_files" in gates(manifest)
+
+
+def test_datadogs_spans_are_named_without_their_wrapper(tmp_path):
+    manifest = dumps.convert(write(tmp_path / "a.jsonl", list(DATADOG.values())), tmp_path / "out")
+    assert manifest["rejected"] == {"other_store": len(DATADOG)}
+    assert all("from Datadog" in row["detail"] for row in rows(tmp_path / "out", "rejected"))
+    assert "max_rejected_traces" in gates(manifest)
 
 
 def test_skipped_files_are_counted_and_the_first_hundred_listed(tmp_path):

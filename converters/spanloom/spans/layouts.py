@@ -26,11 +26,20 @@ _OTHER_STORES = {
     "LangSmith": ("run_type", "dotted_order", "runs", "langsmith"),
 }
 """Members by which a download from each is known."""
+_DATADOG_SPANS = (
+    {"ml_app", "spans"},
+    {"ml_app", "span_id"},
+    {"span_id", "start_ns", "meta"},
+    {"span_id", "resource_name", "start_timestamp"},
+    {"span_id", "resource", "service", "meta"},
+)
+"""Members that occur together in Datadog's layouts: three of LLM Observability, then two of APM."""
 _INSTEAD = {
     "Jaeger": "Fetch the traces from its /api/v3/traces, which gives OTLP/JSON, or save them with a collector.",
     "Zipkin": "Send the application's OTLP spans to a collector, and convert its files.",
     "Langfuse": "Add an OTLP exporter to the tracer provider that its SDK uses, and convert a collector's files.",
     "LangSmith": "Set LANGSMITH_OTEL_ENABLED=true, send the spans to a collector, and convert its files.",
+    "Datadog": "Trace the application with OpenTelemetry, send the spans to a collector, and convert its files.",
 }
 
 
@@ -65,8 +74,14 @@ def check_trace_id(trace_id: str) -> None:
 
 
 def explain_emptiness(refusal: Rejected, spans: list[Json]) -> Rejected:
-    """Orq's Python SDK parses a span's attributes into a class with no members, so a dump of its models has none."""
-    if refusal.reason not in (Reason.NO_MESSAGE_CONTENT, Reason.UNKNOWN_TRACER, Reason.SUMMARIES_ONLY):
+    """The refusal of a trace in which no messages were found, or a more exact one if its spans' layout is the cause.
+
+    Orq's Python SDK parses a span's attributes into a class with no members, so a dump of its models has none.
+    """
+    is_unread = refusal.reason in (Reason.NO_MESSAGE_CONTENT, Reason.UNKNOWN_TRACER, Reason.SUMMARIES_ONLY)
+    if (is_unread or refusal.reason is Reason.NO_MODEL_CALL) and any(map(_is_datadogs, spans)):
+        return _download_from("Datadog")
+    if not is_unread:
         return refusal
     if any(span.get("attributes") for span in spans):
         return refusal
@@ -131,15 +146,24 @@ def _refusal(value: Any) -> Rejected:
     return Rejected(Reason.NOT_A_SPAN, f"The record is {what}.")
 
 
+def _download_from(store: str) -> Rejected:
+    return Rejected(Reason.OTHER_STORE, f"This is a download from {store}, which is not read. {_INSTEAD[store]}")
+
+
+def _is_datadogs(span: Any) -> bool:
+    return type(span) is dict and any(members <= span.keys() for members in _DATADOG_SPANS)
+
+
 def _other_store(value: Json) -> Rejected | None:
-    if "attributes" in value or "span_id" in value or "spanId" in value or "messages" in value:
+    if "span_id" in value or "spanId" in value or "messages" in value:
         return None
+    if "attributes" in value:  # Datadog's API puts the whole span there, ids and all.
+        is_wrapped = value.get("type") in ("span", "spans") and _is_datadogs(value["attributes"])
+        return _download_from("Datadog") if is_wrapped else None
     is_observation = value.get("type") == "GENERATION" or (value.get("level") == "DEFAULT" and "type" in value)
     for store, members in _OTHER_STORES.items():
         if any(member in value for member in members) or (store == "Langfuse" and is_observation):
-            return Rejected(
-                Reason.OTHER_STORE, f"This is a download from {store}, which is not read. {_INSTEAD[store]}"
-            )
+            return _download_from(store)
     return None
 
 
