@@ -18,6 +18,7 @@ from spanloom.outputs.base import Reader
 from spanloom.rows.models import Exclusion, Rejection, Row
 from spanloom_beam import storage
 from spanloom_beam.errors import UsageError
+from spanloom_beam.inspect.wording import counted
 from spanloom_beam.storage import FROM_ENVIRONMENT, Storage, compression, manifest
 
 T = TypeVar("T")
@@ -72,7 +73,7 @@ def read_lines(
             if (file := store.find(path)) is None:
                 raise UsageError(f"{path} is missing, though {manifest.NAME} lists it")
             if file.size != size:
-                raise UsageError(f"{path} has {file.size:,} bytes, and the run wrote {size:,}")
+                raise UsageError(f"{path} has {counted(file.size, 'byte')}, and the run wrote {size:,}")
             with store.open_file(path) as stream:
                 yield from map(parse, BufferedReader(compression.inflating(stream) or stream, 1 << 18))  # type: ignore[type-var]
         except (OSError, EOFError, *compression.DAMAGE, *jsonio.DECODE_ERRORS) as error:

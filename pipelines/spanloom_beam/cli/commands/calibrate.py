@@ -7,6 +7,7 @@ from pathlib import Path
 
 from spanloom_beam.cli.commands.convert import add_input_arguments, flags_of
 from spanloom_beam.errors import RunFailed, UsageError
+from spanloom_beam.inspect.wording import counted
 from spanloom_beam.terminal import plain
 
 
@@ -43,13 +44,12 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         calibrator, totals = calibrate(config)
         counts = totals.nested()["counts"]
-        _say(
-            f"{calibrator.runs:,} traces measured, {counts['traces_filtered']:,} filtered; "
-            f"{counts['traces_rejected']:,} traces and {counts['records_rejected']:,} records rejected"
-        )
+        measured = counted(calibrator.runs, "trace")
+        rejected = f"{counted(counts['traces_rejected'], 'trace')} and {counted(counts['records_rejected'], 'record')}"
+        _say(f"{measured} measured, {counts['traces_filtered']:,} filtered; {rejected} rejected")
         if not calibrator.runs:
             raise RunFailed("there is nothing to calibrate on")
-        text = f"# From {calibrator.runs:,} traces.\n{calibrator.thresholds().to_toml()}"
+        text = f"# From {measured}.\n{calibrator.thresholds().to_toml()}"
         if defaults := calibrator.uncalibrated():
             note = f"Fewer than {MIN_RUNS} traces have the measure, so these are the defaults: {', '.join(defaults)}"
             text += f"# {note}\n"

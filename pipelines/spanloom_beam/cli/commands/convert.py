@@ -146,14 +146,18 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         "paths; convert also takes FIRST..LAST, and makes a run for each day",
     )
     add(
-        "--agent", dest="agents", action="append", metavar="NAME", help="keep only this agent's traces; may be repeated"
+        "--agent",
+        dest="agents",
+        action="append",
+        metavar="NAME",
+        help="keep only traces whose main conversation is this agent's; may be repeated",
     )
     add(
         "--model",
         dest="models",
         action="append",
         metavar="NAME",
-        help="keep only traces that use this model; may be repeated",
+        help="keep only traces whose main conversation's last call used this model; may be repeated",
     )
     add(
         "--status",

@@ -11,6 +11,7 @@ from spanloom_beam.inspect.reporting.changes import Change, compare, content_los
 from spanloom_beam.inspect.reporting.digest import Breakdown, Digest, Totals
 from spanloom_beam.inspect.reporting.training import training_paths
 from spanloom_beam.inspect.reporting.trend import Trend
+from spanloom_beam.inspect.wording import counted
 from spanloom_beam.storage.manifest import trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
 
@@ -111,7 +112,7 @@ def render(digest: Digest, earlier: Digest | None = None, *, trend: Trend | None
         lstrip_blocks=True,
     )
     environment.filters.update(number=_number, short=_short, share=_share, money=_money, figure=_figure, width=_width)
-    environment.filters.update(difference=_difference, time=_time, period=_period, leaders=_leaders)
+    environment.filters.update(difference=_difference, time=_time, period=_period, leaders=_leaders, counted=counted)
     manifest = digest.manifest
     sizes: dict[str, int] = {}
     for entry in manifest["files"]:

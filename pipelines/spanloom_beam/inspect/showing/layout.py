@@ -14,6 +14,7 @@ from spanloom.reconstruct.explain import Finding, Role, turns
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.models import Row
 from spanloom_beam.inspect.showing.view import TraceView, name_of
+from spanloom_beam.inspect.wording import counted
 from spanloom_beam.terminal import plain
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _CYAN = "1", "2", "31", "32", "33", "34", "36"
@@ -78,7 +79,7 @@ class Layout:
         if about:
             lines.insert(0, self._paint(about, _DIM))
         if len(kept) < len(text):
-            lines[-1] += self._paint(f" … {len(text) - len(kept):,} more characters (--full)", _DIM)
+            lines[-1] += self._paint(f" … {counted(len(text) - len(kept), 'more character')} (--full)", _DIM)
         for line in lines:
             yield f"  {self._paint(label.ljust(_LABEL), colour)}│ {line}"
             label = ""
@@ -176,9 +177,9 @@ def _title(span: OtelSpan) -> str:
 def _usage(row: Row) -> str:
     usage = row.usage
     tokens = {"prompt": usage.prompt_tokens, "completion": usage.completion_tokens}
-    counted = " + ".join(f"{count:,} {name}" for name, count in tokens.items() if count is not None)
+    amounts = " + ".join(f"{count:,} {name}" for name, count in tokens.items() if count is not None)
     cost = "" if usage.cost_usd is None else f"${usage.cost_usd:.6f}"
-    return ", ".join(filter(None, [counted and f"{counted} tokens", cost]))
+    return ", ".join(filter(None, [amounts and f"{amounts} tokens", cost]))
 
 
 def _with_stems(findings: list[Finding]) -> list[tuple[str, Finding]]:

@@ -15,6 +15,7 @@ from spanloom_beam.inspect import runs
 from spanloom_beam.inspect.nights import nights_in
 from spanloom_beam.inspect.showing.search import ids_and_sessions
 from spanloom_beam.inspect.showing.view import TraceView, from_dump, from_run
+from spanloom_beam.inspect.wording import counted
 from spanloom_beam.read.listing import match_inputs
 
 _MOST_MATCHES = 10_000
@@ -49,7 +50,9 @@ def look_up(text: str, paths: list[str], source: str, *, only: str | None, read_
     except UsageError:
         if not folders:
             raise
-    raise UsageError(f"no trace or session has the id {text} in the {len(folders):,} run(s) in {', '.join(paths)}")
+    raise UsageError(
+        f"no trace or session has the id {text} in the {counted(len(folders), 'run')} in {', '.join(paths)}"
+    )
 
 
 def _from_dump(text: str, config: Config, view_of: Callable[[str], TraceView]) -> Iterator[TraceView]:

@@ -23,6 +23,7 @@ from spanloom_beam.days import dated
 from spanloom_beam.errors import UsageError
 from spanloom_beam.inspect import runs
 from spanloom_beam.inspect.showing.search import find_trace, lines_of
+from spanloom_beam.inspect.wording import counted
 from spanloom_beam.read.listing import match_inputs
 from spanloom_beam.read.ranges import FileRange
 
@@ -68,7 +69,7 @@ def _convert(trace_id: str, files: list[FileRange], config: Config, formats: Seq
     if trace is None:
         return view
     sources = sorted({place.source for place in trace.places()})
-    view.origin = ", ".join(sources[:3]) + (f" and {len(sources) - 3} more files" if sources[3:] else "")
+    view.origin = ", ".join(sources[:3]) + (f" and {counted(len(sources) - 3, 'more file')}" if sources[3:] else "")
     converted: list[ConvertedTrace] = []
     (batch,) = convert([trace], config, each=converted.append)
     view.lines = {name: each.lines for one in converted for name, each in one.written.items() if each.lines}
