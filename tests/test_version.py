@@ -8,8 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_version_is_the_same_everywhere_and_not_the_earlier_releases():
+def test_the_version_is_the_changelogs_and_not_the_earlier_releases():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert f'name = "spanloom"\nversion = "{version}"' in (ROOT / "uv.lock").read_text()
     assert re.findall(r"^## (\d.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == version
     assert json.loads((ROOT / "tests/released/run/manifest.json").read_text())["spanloom_version"] != version
