@@ -7,7 +7,7 @@ import pytest
 from spanloom_beam import Config
 from spanloom_beam.cli import main
 from spanloom_beam.cli.summary import summary
-from spanloom_beam.inspect.wording import counted
+from spanloom_beam.wording import counted
 from tests.cases.build import answer, call, user
 from tests.job import dumps
 

@@ -59,7 +59,7 @@ def states(printed):
     [
         (None, {"filter": {"agents": ["mistyped"]}}, "fails gates.min_traces"),
         (b"", {}, "has 0 traces, under half of the earlier run's 10"),
-        (None, {"filter": {"trace_ids": ["t0001"]}}, "has 1 traces, under half"),
+        (None, {"filter": {"trace_ids": ["t0001"]}}, "has 1 trace, under half"),
         (dumps.jsonl(traces(4)), {}, "has 4 traces, under half"),
         (gzip.compress(dumps.jsonl(traces(10)))[:-4], {}, "fails gates.max_damaged_files"),
     ],

@@ -157,9 +157,9 @@ def test_a_range_goes_on_past_failed_days(orq, pull, out):
     assert result.code == 2
     assert [line[:34] for line in result.text.splitlines()[:4]] == [
         "2026-11-30  exit 2  the day is out",
-        "2026-12-01  exit 0  1 traces: 1 ne",
+        "2026-12-01  exit 0  1 trace: 1 new",
         "2026-12-02  exit 3  no traces: the",
-        "2026-12-03  exit 0  1 traces: 1 ne",
+        "2026-12-03  exit 0  1 trace: 1 new",
     ]
     assert len(spans_in(out)) == 6
 

@@ -142,7 +142,7 @@ def test_a_slow_server_times_out(orq, pull):
     orq.delay = 5
     result = pull("--timeout", 0.05, "--retries", 1)
     assert result.code == 1
-    assert "no answer in time, after 2 attempt(s)" in result.text
+    assert "no answer in time, after 2 attempts" in result.text
 
 
 def test_a_full_disk_fails_the_day_and_the_next_pull_recovers(pull, out, monkeypatch):

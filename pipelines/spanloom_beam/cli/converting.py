@@ -18,6 +18,7 @@ from spanloom_beam.job import run_anew, unchanged_run
 from spanloom_beam.monitoring import progress
 from spanloom_beam.runners.local import SharedPool
 from spanloom_beam.terminal import tell
+from spanloom_beam.wording import counted
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _FAILURES = (RunFailed, OSError, MemoryError, RuntimeError)  # Beam raises some errors again as RuntimeError.
@@ -127,11 +128,12 @@ def _convert_days(configs: dict[date, Config], signals: _Signals) -> int:
 def _outcome(manifest: Json, is_new: bool) -> Outcome:
     counts = manifest["counts"]
     state = "published" if is_new else "unchanged"
-    parts = [f"{state}: {counts['traces_converted']:,} traces converted, {counts['traces_rejected']:,} rejected"]
+    converted = counted(counts["traces_converted"], "trace")
+    parts = [f"{state}: {converted} converted, {counts['traces_rejected']:,} rejected"]
     if names := [name for name, count in manifest["names"].items() if not count]:
         parts.append(f"no trace has {', '.join(names)}")
     if late := counts["traces_late"]:
-        parts.append(f"late scores for {late:,} trace(s) of other days")
+        parts.append(f"late scores for {counted(late, 'trace')} of other days")
     if absent := manifest["inputs"]["absent_days"]:
         parts.append(f"no input for {', '.join(absent)}")
     parts += [f"GATE FAILED: {gate['detail']} (gates.{gate['gate']})" for gate in manifest["failed_gates"]]

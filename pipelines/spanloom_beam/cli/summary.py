@@ -6,9 +6,9 @@ from spanloom.losses import Severity, describe_loss
 from spanloom.rows.models import ExclusionReason
 from spanloom_beam.config import Config
 from spanloom_beam.days import dated
-from spanloom_beam.inspect.wording import counted
 from spanloom_beam.storage.manifest import own_traces, trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
+from spanloom_beam.wording import counted
 
 _NO_WEIGHTS = (
     "has no weights, so its rows stop before any turn that may not be taught. With --where, that includes few-shot "

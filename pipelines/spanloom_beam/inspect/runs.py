@@ -18,8 +18,8 @@ from spanloom.outputs.base import Reader
 from spanloom.rows.models import Exclusion, Rejection, Row
 from spanloom_beam import storage
 from spanloom_beam.errors import UsageError
-from spanloom_beam.inspect.wording import counted
 from spanloom_beam.storage import FROM_ENVIRONMENT, Storage, compression, manifest
+from spanloom_beam.wording import counted
 
 T = TypeVar("T")
 

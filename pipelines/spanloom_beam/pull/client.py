@@ -15,6 +15,7 @@ from loguru import logger
 from yarl import URL
 
 from spanloom_beam.errors import RunFailed, UsageError
+from spanloom_beam.wording import counted
 
 T = TypeVar("T")
 
@@ -135,7 +136,7 @@ class Client:
             if asked_wait is not None:
                 self._pause(asked_wait)
             if failures > self._retries:
-                raise self._given_up(f"{cause}, after {failures} attempt(s)")
+                raise self._given_up(f"{cause}, after {counted(failures, 'attempt')}")
             if asked_wait is None:
                 await asyncio.sleep(_backoff(failures))
 

@@ -22,6 +22,7 @@ from spanloom_beam.pull.client import Client, Pace, RequestFailed, connect
 from spanloom_beam.pull.dump import Dump, open_dump
 from spanloom_beam.pull.meter import Meter
 from spanloom_beam.pull.options import PullOptions
+from spanloom_beam.wording import counted
 
 T = TypeVar("T")
 
@@ -143,7 +144,7 @@ class _DayPull:
         counts, is_over = self._counts, self._day < self._now.date()
         if not counts.listed:
             return Outcome(3, "no traces: the day is empty or past retention, or the key is for another project")
-        summary = f"{counts.listed} traces: {counts.new} new, {counts.updated} with late spans, "
+        summary = f"{counted(counts.listed, 'trace')}: {counts.new} new, {counts.updated} with late spans, "
         summary += f"{counts.unchanged} unchanged"
         if counts.running:
             summary += f", {counts.running} still running and left for the next pull"

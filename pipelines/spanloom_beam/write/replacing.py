@@ -11,6 +11,7 @@ from spanloom_beam.config import Config
 from spanloom_beam.days import dated, neighbour_of
 from spanloom_beam.errors import RunFailed
 from spanloom_beam.storage import File, Storage
+from spanloom_beam.wording import counted
 
 _OWN = "own"
 """The key of the fingerprint of every input that is not a neighbouring day's."""
@@ -101,7 +102,7 @@ def refuse_worse(document: Json, earlier: Json, out: str) -> None:
     ]
     now, then = (each["counts"].get("traces_converted", 0) for each in (document, earlier))
     if 2 * now < then:
-        faults.append(f"has {now:,} traces, under half of the earlier run's {then:,}")
+        faults.append(f"has {counted(now, 'trace')}, under half of the earlier run's {then:,}")
     if faults:
         raise RunFailed(
             f"{out} is left as it was: the new run {', and '.join(faults)}. Pass --force to replace it all the same"

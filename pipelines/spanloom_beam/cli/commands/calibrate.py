@@ -7,8 +7,8 @@ from pathlib import Path
 
 from spanloom_beam.cli.commands.convert import add_input_arguments, flags_of
 from spanloom_beam.errors import RunFailed, UsageError
-from spanloom_beam.inspect.wording import counted
 from spanloom_beam.terminal import plain
+from spanloom_beam.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

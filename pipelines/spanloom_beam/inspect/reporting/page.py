@@ -11,9 +11,9 @@ from spanloom_beam.inspect.reporting.changes import Change, compare, content_los
 from spanloom_beam.inspect.reporting.digest import Breakdown, Digest, Totals
 from spanloom_beam.inspect.reporting.training import training_paths
 from spanloom_beam.inspect.reporting.trend import Trend
-from spanloom_beam.inspect.wording import counted
 from spanloom_beam.storage.manifest import trace_outcomes, worst_losses
 from spanloom_beam.terminal import plain
+from spanloom_beam.wording import counted
 
 _LISTED_NAMES = 15
 

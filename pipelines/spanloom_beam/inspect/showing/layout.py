@@ -14,8 +14,8 @@ from spanloom.reconstruct.explain import Finding, Role, turns
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.models import Row
 from spanloom_beam.inspect.showing.view import TraceView, name_of
-from spanloom_beam.inspect.wording import counted
 from spanloom_beam.terminal import plain
+from spanloom_beam.wording import counted
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _CYAN = "1", "2", "31", "32", "33", "34", "36"
 _COLOURS: dict[str, str] = {

@@ -15,8 +15,8 @@ from spanloom_beam.inspect import runs
 from spanloom_beam.inspect.nights import nights_in
 from spanloom_beam.inspect.showing.search import ids_and_sessions
 from spanloom_beam.inspect.showing.view import TraceView, from_dump, from_run
-from spanloom_beam.inspect.wording import counted
 from spanloom_beam.read.listing import match_inputs
+from spanloom_beam.wording import counted
 
 _MOST_MATCHES = 10_000
 _MOST_LISTED = 8

@@ -23,9 +23,9 @@ from spanloom_beam.days import dated
 from spanloom_beam.errors import UsageError
 from spanloom_beam.inspect import runs
 from spanloom_beam.inspect.showing.search import find_trace, lines_of
-from spanloom_beam.inspect.wording import counted
 from spanloom_beam.read.listing import match_inputs
 from spanloom_beam.read.ranges import FileRange
+from spanloom_beam.wording import counted
 
 _FOR_A_DUMP = ("atif", "chat")
 _SPANS_READABLE = (Reason.SUMMARIES_ONLY, Reason.NO_MESSAGE_CONTENT, Reason.NO_MODEL_CALL)
