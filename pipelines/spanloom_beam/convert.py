@@ -1,19 +1,20 @@
 """The second stage: read each trace's records, give them to `spanloom.convert_trace`, and count the outcome."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from spanloom.convert import ConvertedTrace, convert_trace
 from spanloom.errors import Rejected
 from spanloom.rows.options import Filter
-from spanloom.rows.selection import wants_id
+from spanloom.rows.selection import Verdict, wants_id
 from spanloom.spans.layouts import check_trace_id
 from spanloom.spans.records import text_of
 from spanloom_beam.batches import Batch, BatchBuilder
 from spanloom_beam.config import Config
-from spanloom_beam.shuffle import Shuffle
-from spanloom_beam.shuffle.traces import FileChanged, OpenFiles, RawTrace, Record
+from spanloom_beam.shuffle import Shuffle, fetch
+from spanloom_beam.shuffle.traces import FileChanged, OpenFiles, RawTrace, Record, decode_traces
 
 if TYPE_CHECKING:
     from spanloom.joining.posts import Post
@@ -38,24 +39,31 @@ def convert(
         for trace in traces:
             if not trace.is_refused:
                 _convert(trace, files, builder, each, send)
-            if send and config.links_traces and (trace.is_refused or not wants_id(trace.trace_id, config.filter)):
-                _send_as_context(trace, files, config, send)
+            elif send:
+                send(_as_context(trace, files, config))
     yield builder.close()
 
 
 def convert_and_stash(shuffle: Shuffle, traces: list[RawTrace], config: Config) -> Iterator[Batch]:
     """`convert`, but a huge trace's lines wait on disk. Sent from a worker, they would be in memory four times."""
     for batch in convert(traces, config):
-        is_large = sum(len(chunk.data) for chunk in batch.chunks) > _LARGE_BYTES
+        is_large = sum(len(fetch(chunk.data)) for chunk in batch.chunks) > _LARGE_BYTES
         yield batch.stashed(shuffle) if is_large else batch
 
 
-def _send_as_context(trace: RawTrace, files: OpenFiles, config: Config, send: _Send) -> None:
-    """A trace that is not wanted may still be the start of a conversation that is."""
+def work_on_encoded(
+    work: Callable[[list[RawTrace], Config], Iterable[Any]], traces: bytes, config: Config
+) -> Iterable[Any]:
+    """Traces go to a worker as MessagePack, since pickling them takes several times as long."""
+    return work(decode_traces(traces), config)
+
+
+def _as_context(trace: RawTrace, files: OpenFiles, config: Config) -> "list[Post]":
+    """A trace that is not wanted may still be the start of a conversation that is. Nothing of it is counted."""
     with suppress(Rejected):
-        uncounted = BatchBuilder(config)  # It is already counted as filtered.
-        if context := _read_and_convert(trace, files, uncounted, config, among_others=True, is_wanted=False):
-            send(context.posts)
+        if context := _read_and_convert(trace, files, BatchBuilder(config), is_wanted=False, among_others=True):
+            return context.posts
+    return []
 
 
 def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Visit | None, send: _Send | None) -> None:
@@ -66,14 +74,13 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
         return
     config = builder.config
     is_wanted = wants_id(trace.trace_id, config.filter)
+    among_others = send is not None and (is_wanted or config.links_traces)
     try:
-        if is_wanted:
-            converted = _read_and_convert(trace, files, builder, config, among_others=bool(send))
-        elif config.gates.max_rejected_traces < 1:  # Filters never change a gate's share, so it is tried too.
-            trial = config.model_copy(update={"filter": Filter(), "to": [], "tags": False, "redact": False})
-            converted = _read_and_convert(trace, files, builder, trial)
+        # Filters never change a gate's share, so a trace that is not wanted is tried too.
+        if is_wanted or config.gates.max_rejected_traces < 1:
+            converted = _read_and_convert(trace, files, builder, is_wanted=is_wanted, among_others=among_others)
         else:
-            converted = ConvertedTrace()
+            converted = ConvertedTrace(posts=_as_context(trace, files, config) if among_others else [])
     except Rejected as fault:
         converted = ConvertedTrace(rejection=fault)
     if converted is None:
@@ -96,30 +103,18 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
 
 
 def _read_and_convert(
-    trace: RawTrace,
-    files: OpenFiles,
-    builder: BatchBuilder,
-    config: Config,
-    *,
-    among_others: bool = False,
-    is_wanted: bool = True,
+    trace: RawTrace, files: OpenFiles, builder: BatchBuilder, *, is_wanted: bool, among_others: bool
 ) -> ConvertedTrace | None:
     """None if no record could be parsed: each is then rejected by itself, and there is no trace to count."""
+    config = builder.config
     if config.source == "spans":
         check_trace_id(trace.trace_id)
     config.limits.check_trace_size(trace.size, trace.count)
     records = _read(trace, files, builder)
-    lost = (span_id for fragment in trace.fragments for span_id in fragment.lost)
+    lost = [span_id for fragment in trace.fragments for span_id in fragment.lost or ()]
     data = [record.data for record in records]
-    converted = convert_trace(
-        data,
-        config,
-        trace_id=trace.trace_id,
-        lost_span_ids=lost,
-        scores=trace.scores,
-        among_others=among_others,
-        is_wanted=is_wanted,
-    )
+    run = partial(convert_trace, data, trace_id=trace.trace_id, lost_span_ids=lost, scores=trace.scores)
+    converted = run(config, among_others=among_others) if is_wanted else _tried(run, config, as_context=among_others)
     parsed = converted.records
     builder.counts.count("spans_duplicate", parsed.duplicates)
     for position, fault in parsed.faults:
@@ -131,9 +126,18 @@ def _read_and_convert(
     return None if not parsed.values and len(parsed.faults) == len(records) else converted
 
 
+def _tried(run: Callable[..., ConvertedTrace], config: Config, *, as_context: bool) -> ConvertedTrace:
+    """A trace that is not wanted, with the verdict or the rejection that it would have in a run with no filter."""
+    if as_context and (context := run(config, among_others=True, is_wanted=False)).posts:
+        context.verdict = None if context.elsewhere else Verdict([], None, [])
+        return context
+    # Context that fails does not say why.
+    return run(config.model_copy(update={"filter": Filter(), "to": [], "tags": False, "redact": False}))
+
+
 def _read(trace: RawTrace, files: OpenFiles, builder: BatchBuilder) -> list[Record]:
     try:
-        records = list(trace.records(files))
+        records = trace.records(files)
         files.check(trace)
     except FileChanged as fault:
         builder.note_damage(fault.path)

@@ -17,7 +17,7 @@ from spanloom_beam.read.listing import match_inputs
 from spanloom_beam.read.ranges import FileRange, plan_reads
 from spanloom_beam.read.records import key_records
 from spanloom_beam.runners import open_pipeline
-from spanloom_beam.runners.local import LocalResources, SharedPool, local_resources, worker_count
+from spanloom_beam.runners.local import LocalResources, SharedPool, import_beam_leanly, local_resources, worker_count
 from spanloom_beam.shuffle import shuffle_for
 from spanloom_beam.storage import Storage, manifest
 from spanloom_beam.write.publish import Run
@@ -82,8 +82,13 @@ def run_anew(
     graph: Callable[[beam.Pipeline, Run], None] = build,
     committing: Callable[[], AbstractContextManager[object]] = nullcontext,
     pool: SharedPool | None = None,
+    owns_process: bool = False,
 ) -> Json | None:
-    """The rest of `run_job`, once `unchanged_run` has found nothing to keep."""
+    """The rest of `run_job`, once `unchanged_run` has found nothing to keep.
+
+    Args:
+        owns_process: No other code in this process will use Beam.
+    """
     run = Run(config)
     launch = _launch(config)
     if launch == "dry_run":
@@ -101,6 +106,8 @@ def run_anew(
         if graph is build:
             start_reading(local, files, config, run.scratch)
         del files
+        if owns_process and config.runner == "direct":
+            import_beam_leanly()
         with open_pipeline(config, local=local) as pipeline:
             graph(pipeline, run)
         if run.detached:

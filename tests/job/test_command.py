@@ -121,17 +121,18 @@ def test_a_dead_worker_fails_the_job(stalled, tmp_path):
 
 
 KILLED_WHILE_SENDING = """
-import multiprocessing, os, signal
-from multiprocessing.connection import Connection
+import os, pickle, signal
 from spanloom_beam.cli import run
+from spanloom_beam.runners import pool
 
-def send_half(self, data, send=Connection._send):
-    if multiprocessing.parent_process() and len(data) > %d:
-        send(self, bytes(data)[: len(data) // 2])
+def send_half(connection, value):
+    data = pickle.dumps(value)
+    if len(data) > %d:
+        connection.sendall(data[: len(data) // 2])
         os.kill(os.getpid(), signal.SIGKILL)
-    send(self, data)
+    connection.sendall(data)
 
-Connection._send = send_half
+pool._send = send_half
 run()
 """
 
@@ -156,6 +157,13 @@ def test_nothing_listens_and_workers_do_not_outlive_a_killed_job(stalled):
     assert not held & network
     stalled.kill()
     assert wait_for_exit(stalled.workers)
+
+
+def test_the_command_leaves_out_the_packages_of_beams_connectors(tmp_path):
+    code = "import sys; from spanloom_beam.cli import main; print(main(), {'pandas', 'pymongo'} & set(sys.modules))"
+    arguments = ["-c", code, "convert", write(tmp_path / "a.jsonl", trace("t")), "--out", tmp_path / "out"]
+    result = subprocess.run([sys.executable, *arguments, "--to=parquet"], capture_output=True, text=True, check=True)
+    assert result.stdout.endswith("0 set()\n")
 
 
 def test_a_terminal_gets_progress_bars_and_no_json(tmp_path):

@@ -5,6 +5,7 @@ from base64 import b64encode
 
 import pytest
 
+from spanloom import convert_trace
 from spanloom_beam import Config
 from spanloom_beam.convert import convert
 from spanloom_beam.read.listing import match_inputs
@@ -29,6 +30,19 @@ def test_filters_never_change_the_share_of_rejected_traces(tmp_path, silent):
         manifest = dumps.convert(source, tmp_path / str(number), filter=wanted, gates={"min_traces": 0})
         assert [manifest["counts"][name] for name in ("model_traces_rejected", "model_traces")] == [silent, 20 + silent]
         assert gates(manifest) == ["max_rejected_traces"] * (silent == 5)
+
+
+def test_a_run_that_splits_converts_an_unwanted_trace_once_and_counts_it_for_the_gate(tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "spanloom_beam.convert.convert_trace",
+        lambda *given, **named: seen.append(named["trace_id"]) or convert_trace(*given, **named),
+    )
+    source = write(tmp_path / "a.jsonl", [*trace("one"), *trace("two"), SILENT | {"trace_id": "silent"}])
+    options = {"filter": {"trace_ids": ["one"]}, "split": {"test": 0.5}, "to": ["openai-sft"], "workers": 1}
+    counts = dumps.convert(source, tmp_path / "out", **options)["counts"]
+    assert seen.count("two") == 1
+    assert [counts[name] for name in ("model_traces", "model_traces_rejected", "traces_filtered")] == [3, 1, 2]
 
 
 def test_traces_of_a_tracer_that_is_not_understood_count(tmp_path):

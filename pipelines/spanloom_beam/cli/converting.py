@@ -83,7 +83,7 @@ def _convert(config: Config, signals: _Signals, pool: SharedPool | None) -> tupl
     """The manifest, and whether this call made it."""
     with signals.released():
         unchanged = unchanged_run(config)
-        manifest = unchanged or run_anew(config, committing=signals.hold, pool=pool)
+        manifest = unchanged or run_anew(config, committing=signals.hold, pool=pool, owns_process=True)
     if manifest:
         logger.info("unchanged" if unchanged else "published", out=dated(config.out, config.date), **manifest["counts"])
         for gate in manifest["failed_gates"] if not sys.stderr.isatty() else ():

@@ -65,7 +65,7 @@ class FileReader:
     def _unpacked(self, stream: IO[bytes], start: int) -> Iterator[bytes]:
         if start:
             stream.seek(start)
-        elif (unpacked := compression.unpacking(stream)) is not None:
+        elif (unpacked := compression.unpacking(stream, can_seek=self.is_verbatim and stream.seekable())) is not None:
             self.is_verbatim = False
             yield from unpacked
             return

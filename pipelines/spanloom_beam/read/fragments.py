@@ -9,52 +9,61 @@ from spanloom_beam.shuffle import Keyed, Shuffle, encode
 from spanloom_beam.shuffle.traces import Fragment
 from spanloom_beam.storage.compression import compress_quickly
 
-_MOST_FRAGMENTS = 50_000
+_FRAGMENT_BYTES = 200
+"""What a fragment counts for, apart from its records."""
+_Key = tuple[str, str, bool, bytes]
+"""A trace id, a file's path, whether the records are carried along, and their prefix."""
 
 
 class Fragments:
     def __init__(self, shuffle: Shuffle) -> None:
         self._shuffle = shuffle
-        self._held: dict[tuple[str, str, bool, bytes], tuple[Fragment, list[bytes]]] = {}
-        self.size = 0
-        """The bytes that wait for `pack`."""
+        self._held: dict[_Key, tuple[Fragment, list[bytes]]] = {}
+        self.room = shuffle.buffer_bytes
+        """How many more bytes may wait for `pack`."""
 
     def begin(self, part: FileRange) -> None:
         """What is added from now on is in this file."""
         self._path, self._has_lines = part.file.path, not part.start
         self._origin = os.fsencode(part.file.path), part.file.size, part.file.version
 
-    @property
-    def is_full(self) -> bool:
-        return self.size > self._shuffle.buffer_bytes or len(self._held) > _MOST_FRAGMENTS
+    def _begin_fragment(self, key: _Key) -> tuple[Fragment, list[bytes]]:
+        entry = self._held[key] = Fragment(key[0], self._origin, [], prefix=key[3]), []
+        self.room -= len(key[3]) + _FRAGMENT_BYTES
+        return entry
 
-    def _entry(self, trace_id: str, packed: bool, prefix: bytes) -> tuple[Fragment, list[bytes]]:
-        key = trace_id, self._path, packed, prefix
-        if key not in self._held:
-            self._held[key] = Fragment(trace_id, self._origin, [], prefix=prefix), []
-            self.size += len(prefix)
-        return self._held[key]
-
-    def notes_on(self, trace_id: str) -> Fragment:
+    def _notes_on(self, trace_id: str) -> Fragment:
         """Where to note what is known of a trace besides its records."""
-        return self._entry(trace_id, True, b"")[0]
+        key = trace_id, self._path, True, b""
+        return (self._held.get(key) or self._begin_fragment(key))[0]
+
+    def note_lost(self, trace_id: str, span_id: str = "") -> None:
+        notes = self._notes_on(trace_id)
+        notes.lost = notes.lost or []
+        notes.lost.append(span_id)
+
+    def note_absorbed(self, trace_id: str, path: str) -> None:
+        notes = self._notes_on(trace_id)
+        notes.absorbed = [*(notes.absorbed or ()), os.fsencode(path)]
 
     def add(self, trace_id: str, frame: Frame, data: bytes | None, prefix: bytes = b"") -> None:
         """`data` is the record to carry along, or None if the frame is the record and can be read again."""
-        fragment, records = self._entry(trace_id, data is not None, prefix)
+        key = trace_id, self._path, data is not None, prefix
+        fragment, records = self._held.get(key) or self._begin_fragment(key)
         fragment.places += (frame.offset, frame.length, frame.line if self._has_lines else 0)
         if data is None:
             fragment.size += len(prefix) + frame.length
         else:
             fragment.size += len(prefix) + len(data)
-            self.size += len(data)
+            self.room -= len(data)
             records.append(data)
 
     def pack(self) -> Iterator[Keyed]:
         """Everything so far. It starts again empty."""
-        held, self._held, self.size = self._held.values(), {}, 0
+        held, self._held, self.room = self._held.values(), {}, self._shuffle.buffer_bytes
         carried = [(fragment, records) for fragment, records in held if records]
-        payloads = self._shuffle.stash([compress_quickly(encode(records)) for _, records in carried])
+        level = self._shuffle.zstd_level
+        payloads = self._shuffle.stash([compress_quickly(encode(records), level) for _, records in carried])
         for (fragment, _), payload in zip(carried, payloads, strict=True):
             fragment.packed = payload
         return self._shuffle.pack((fragment.trace_id, fragment) for fragment, _ in held)

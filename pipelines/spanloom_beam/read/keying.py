@@ -37,6 +37,7 @@ class Keyer:
         self._part, self._fragments, self._builder = part, fragments, builder
         self._in_place, self._member = in_place, member
         self._source, self._limits = builder.config.source, builder.config.limits
+        self._id_length = self._limits.id_length
         self._spans = self._bytes = self._bad_in_a_row = 0
         self._has_named_store = False
 
@@ -57,13 +58,13 @@ class Keyer:
             self._end_array()
             self._array = frame.array
         head = frame.head
-        if frame.trace_id and len(frame.trace_id) <= self._limits.id_length:
+        if frame.trace_id and len(frame.trace_id) <= self._id_length:
             self._keep(frame.trace_id, frame, None if self._in_place else frame.data, frame.prefix)
         elif (
             head
             and self._source == "spans"
             and type(trace_id := head.trace_id) is str
-            and 0 < len(trace_id) <= self._limits.id_length
+            and 0 < len(trace_id) <= self._id_length
             and head.span_id
             and not (head.spans or head.span or head.items or head.traceId or head.spanId or head.start_time_unix_nano)
             and trace_id[-1] != "="
@@ -176,7 +177,7 @@ class Keyer:
 
     def _add_log_group(self, group: Json, frame: Frame, data: bytes) -> None:
         trace_id = trace_id_of(group)
-        if not trace_id or len(trace_id) > self._limits.id_length:
+        if not trace_id or len(trace_id) > self._id_length:
             detail = "The log record of a model call has no usable trace id. Was it logged outside any span?"
             self._reject(Rejected(Reason.NO_TRACE_ID, detail), frame, size=len(data))
             self._builder.counts.count("records_rejected", len(group[LOGS]) - 1 if group[LOGS] else 0)
@@ -187,7 +188,7 @@ class Keyer:
         self._bad_in_a_row = 0
 
     def _add_checked(self, trace_id: str, frame: Frame, data: bytes | None) -> None:
-        if len(trace_id) > (most := self._limits.id_length):
+        if len(trace_id) > (most := self._id_length):
             fault = Rejected(Reason.ID_TOO_LONG, f"The trace id is longer than limits.id_length ({most}).")
             self._reject(fault, frame, size=len(data or frame.data))
         else:
@@ -209,7 +210,7 @@ class Keyer:
         if without_id and not (trace_id or self._array_has_ids):
             trace_id = content_id(sorted(_hash(frame.prefix, data) for frame, data in without_id))
         if trace_id and self._array_has_damage and (without_id or not self._array_has_ids):
-            self._fragments.notes_on(trace_id).lost.append("")
+            self._fragments.note_lost(trace_id)
         for frame, data in without_id:
             if trace_id:
                 self._add_checked(trace_id, frame, data)
@@ -236,14 +237,14 @@ class Keyer:
         if fault.reason not in (Reason.NOT_A_SPAN, Reason.OTHER_STORE) or b'"spanId"' in frame.data:
             self._array_has_damage = self._array_has_damage or frame.array is not None
             for trace_id in legible.trace_ids if size else ():
-                self._fragments.notes_on(trace_id).lost.append(legible.span_id)
+                self._fragments.note_lost(trace_id, legible.span_id)
         if fault.reason in FILE_REASONS and self._latest and not legible.trace_id:
-            self._fragments.notes_on(self._latest).lost.append("")  # What was cut off most likely went on with it.
+            self._fragments.note_lost(self._latest)  # What was cut off most likely went on with it.
         line = None if self._part.start else frame.line or None
         place = Place(self._part.file.path, frame.offset, frame.length, line)
         data = b"" if is_protobuf else frame.data
         self._builder.reject_record(in_member(fault, self._member), place, data, legible.trace_id, size=size)
-        self._fragments.size += min(len(data), EXCERPT) + 300
+        self._fragments.room -= min(len(data), EXCERPT) + 300
 
 
 def _hash(prefix: bytes, data: bytes) -> str:

@@ -1,6 +1,5 @@
 """One task of the first stage: from files to their records, keyed by trace for the shuffle."""
 
-import os
 from collections.abc import Iterator
 from typing import IO
 
@@ -94,7 +93,7 @@ class _RecordReader:
         try:
             for frame in frames_of(content, part, limits, streams=documents.what_streams(content, source)):
                 keyer.add(frame)
-                if self.fragments.is_full:
+                if self.fragments.room < 0:
                     yield from self.flush()
         finally:
             keyer.close()
@@ -105,7 +104,7 @@ class _RecordReader:
         self.builder.counts.count("spans_read")
         self.builder.counts.count("bytes_read", len(data))
         for path, other in absorbed.items():
-            self.fragments.notes_on(other).absorbed.append(os.fsencode(path))
+            self.fragments.note_absorbed(other, path)
         if content.fault:
             raise content.fault
 

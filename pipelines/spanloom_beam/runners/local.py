@@ -2,9 +2,11 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 from spanloom_beam.config import Config
@@ -13,6 +15,7 @@ from spanloom_beam.read.ranges import FileRange, json_bytes
 from spanloom_beam.runners.pool import WorkerPool
 
 _BYTES_PER_WORKER = 16 << 20
+_NOT_NEEDED = ("apache_beam.io.gcp.bigquery", "bson", "dill", "pandas", "pyarrow", "pymongo")
 
 
 @dataclass
@@ -53,6 +56,8 @@ def local_resources(
 ) -> Iterator[LocalResources]:
     """Enter it before Beam is imported, as the workers are forked here."""
     local = LocalResources()
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse, and their pages need not fault again.
+    bytes(8 << 20)
     with ExitStack() as held:
         if config.runner == "direct":
             pool = held.enter_context(shared.lent(config)) if shared else None
@@ -61,6 +66,20 @@ def local_resources(
             local.bars = held.enter_context(progress_bars(sum(part.size for part in files)))
         del files  # The list can be long, and this frame lives as long as the run.
         yield local
+
+
+def import_beam_leanly() -> None:
+    """Import Beam as if the optional packages behind its connectors were not installed, which halves the time.
+
+    Those connectors then do not work in this process, so it is only for the command.
+    """
+    hidden = [name for name in _NOT_NEEDED if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail.
+    try:
+        import_module("apache_beam")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def worker_count(config: Config, files: list[FileRange]) -> int | None:

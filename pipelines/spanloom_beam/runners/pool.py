@@ -12,13 +12,15 @@ import multiprocessing
 import os
 import pickle
 import signal
+import socket
 import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
@@ -37,13 +39,13 @@ class WorkerPool:
         self.most_in_flight = 4 * size
         self._processes: list[BaseProcess] = []
         self._has_failed = False
-        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        self._idle: SimpleQueue[socket.socket] = SimpleQueue()
         self._started_early: deque[tuple[_Task, Future[list[Any]]]] = deque()
         self._threads = ThreadPoolExecutor(size)  # Each sends a task to an idle worker, and waits.
         # One thread receives all results, because malloc keeps the memory that each thread has ever used.
         self._receiver = ThreadPoolExecutor(1)
         for _ in range(size):
-            ours, theirs = multiprocessing.Pipe()
+            ours, theirs = socket.socketpair()
             process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs,), daemon=True)
             process.start()
             theirs.close()
@@ -67,11 +69,11 @@ class WorkerPool:
         try:
             if wait(deaths, timeout=0):
                 raise EOFError
-            connection.send_bytes(request)
+            connection.sendall(request)
             if wait([connection, *deaths]) != [connection]:
                 raise EOFError
-            results: list[Any] | Exception = self._receiver.submit(connection.recv).result()
-        except (EOFError, OSError):
+            results: list[Any] | Exception = self._receiver.submit(_receive, connection).result()
+        except (EOFError, OSError, pickle.UnpicklingError):
             self._has_failed = True
             raise RunFailed("a worker process died, perhaps killed for lack of memory") from None
         finally:
@@ -116,16 +118,29 @@ class TaskQueue(Generic[T]):
             yield from self._pending.popleft().result()
 
 
-def _serve(connection: Connection) -> None:
+def _receive(connection: socket.socket) -> Any:
+    """Pickle moves large values straight between the socket and their own memory. `Connection` copies them thrice."""
+    with connection.makefile("rb") as stream:
+        return pickle.load(stream)
+
+
+def _send(connection: socket.socket, value: object) -> None:
+    with connection.makefile("wb") as stream:
+        pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
+
+
+def _serve(connection: socket.socket) -> None:
     """A worker's whole life. The parent kills it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # Conversion makes millions of short-lived objects and few cycles, so frequent collection would only cost time.
     gc.freeze()
     gc.set_threshold(100_000, 20, 100)
+    with suppress(OSError):  # With room for a whole result, neither side waits for the other.
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 << 20)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     while True:
-        connection.send(_run(*connection.recv()))
+        _send(connection, _run(*_receive(connection)))
 
 
 def _run(work: Callable[..., Iterable[T]], arguments: tuple[Any, ...]) -> list[T] | Exception:

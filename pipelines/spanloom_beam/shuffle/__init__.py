@@ -15,7 +15,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, TypeVar
 from zlib import crc32
 
 import msgspec
@@ -26,7 +26,7 @@ Keyed = tuple[str, bytes]
 """An element for `GroupByKey`: a group's key, and some of the group's items, encoded."""
 
 
-class ScratchRef(NamedTuple):
+class ScratchRef(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """Where some bytes are in a scratch file."""
 
     path: str
@@ -44,6 +44,8 @@ _decode_payload = msgspec.msgpack.Decoder(Payload).decode
 class Shuffle(ABC):
     buffer_bytes: ClassVar[int]
     """How much bulk a step should collect before it calls `stash` and `pack`."""
+    zstd_level: ClassVar[int]
+    """How hard to compress the records that are carried along."""
     on_one_machine: ClassVar[bool]
     """Whether later steps see the same disk, and so can read a local input file again."""
 
@@ -69,6 +71,7 @@ class ClusterShuffle(Shuffle):
     """For Flink and Dataflow. Their workers share no disk, and their shuffle spills, so the data itself goes in it."""
 
     buffer_bytes = 32 << 20  # The more of a trace is compressed together, the less is shuffled.
+    zstd_level = 1
     on_one_machine = False
 
     def stash(self, pieces: list[bytes]) -> list[Payload]:
@@ -88,6 +91,7 @@ class LocalShuffle(Shuffle):
 
     folder: str
     buffer_bytes = 8 << 20
+    zstd_level = -5
     on_one_machine = True
 
     def stash(self, pieces: list[bytes]) -> list[Payload]:
@@ -111,8 +115,11 @@ def shuffle_for(scratch: str | None) -> Shuffle:
 def fetch(payload: Payload) -> bytes:
     if isinstance(payload, bytes):
         return payload
-    with open(payload.path, "rb", buffering=0) as file:
-        return os.pread(file.fileno(), payload.length, payload.offset)
+    descriptor = os.open(payload.path, os.O_RDONLY)
+    try:
+        return os.pread(descriptor, payload.length, payload.offset)
+    finally:
+        os.close(descriptor)
 
 
 def packed_size(value: bytes) -> int:

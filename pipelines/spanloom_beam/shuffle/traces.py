@@ -7,7 +7,6 @@ import resource
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 
@@ -23,7 +22,7 @@ from spanloom_beam.storage import File, Place, resolved
 from spanloom_beam.storage.compression import compress_quickly, decompress
 
 
-class Fragment(msgspec.Struct, array_like=True):
+class Fragment(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """The records of one trace that one task found in one file. These are the items of the shuffle."""
 
     trace_id: str
@@ -34,16 +33,16 @@ class Fragment(msgspec.Struct, array_like=True):
     size: int = 0
     packed: Payload | None = None
     """The records, compressed together. None when they can be read from `file` again."""
-    lost: list[str] = []
+    prefix: bytes = b""
+    """What goes before each record, if they were cut out of an OTLP request."""
+    lost: list[str] | None = None
     """The span ids of records that name this trace but could not be read."""
-    absorbed: list[bytes] = []
+    absorbed: list[bytes] | None = None
     """ATIF files with this trace id that another document refers to and includes, so that they are not read twice."""
-    scores: list[Score] = []
+    scores: list[Score] | None = None
     """From `--scores` files. A fragment that has any has nothing else."""
     left_out: int = 0
     """How many more records it had than `places` shows, in a trace that is too large."""
-    prefix: bytes = b""
-    """What goes before each record, if they were cut out of an OTLP request."""
 
     @staticmethod
     def of_scores(trace_id: str, scores: list[Score]) -> Fragment:
@@ -71,7 +70,7 @@ def _file_at(path: bytes, size: int, version: int | None) -> File:
 _decode_records = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, gc=False):
     data: bytes
     fragment: Fragment
     at: int
@@ -82,7 +81,7 @@ class Record(NamedTuple):
         return Place(self.fragment.file.path, offset, length, line or None)
 
 
-class RawTrace(msgspec.Struct):
+class RawTrace(msgspec.Struct, array_like=True):
     """All the records of one trace. `spans()` and `otel()` parse them anew on each call."""
 
     trace_id: str
@@ -100,18 +99,18 @@ class RawTrace(msgspec.Struct):
         """Where each fragment starts."""
         return [Record(b"", fragment, 0).place for fragment in self.fragments if fragment.places]
 
-    def records(self, files: OpenFiles) -> Iterator[Record]:
+    def records(self, files: OpenFiles) -> list[Record]:
+        records = []
         for fragment in self.fragments:
-            places = fragment.places
+            places, prefix = fragment.places, fragment.prefix
             if fragment.packed is not None:
-                datas = _decode_records(decompress(fetch(fragment.packed)))
+                for number, data in enumerate(_decode_records(decompress(fetch(fragment.packed)))):
+                    records.append(Record(prefix + data, fragment, 3 * number))
             elif fragment.size:
-                descriptor = files.open(fragment.file)
-                datas = [os.pread(descriptor, places[at + 1], places[at]) for at in range(0, len(places), 3)]
-            else:
-                continue
-            for number, data in enumerate(datas):
-                yield Record(fragment.prefix + data, fragment, 3 * number)
+                descriptor = files.open(fragment.origin[0])
+                for at in range(0, len(places), 3):
+                    records.append(Record(prefix + os.pread(descriptor, places[at + 1], places[at]), fragment, at))
+        return records
 
     def spans(self) -> list[Json]:
         """The raw records that can be parsed, in no particular order. Converting the trace reports the others."""
@@ -123,21 +122,24 @@ class RawTrace(msgspec.Struct):
         return read_trace(self.spans(), trace_id=self.trace_id)
 
 
+decode_traces = msgspec.msgpack.Decoder(list[RawTrace]).decode
+
+
 class OpenFiles:
     """Keeps input files open during one task, and checks that none has changed since its records were found."""
 
     def __init__(self) -> None:
-        self._open: dict[str, int] = {}
+        self._open: dict[bytes, int] = {}
 
-    def open(self, file: File) -> int:
-        if file.path not in self._open:
+    def open(self, path: bytes) -> int:
+        if path not in self._open:
             if len(self._open) == 64:
                 self.close()
             try:
-                self._open[file.path] = os.open(file.path, os.O_RDONLY)
+                self._open[path] = os.open(path, os.O_RDONLY)
             except FileNotFoundError:
-                raise _changed(file) from None
-        return self._open[file.path]
+                raise _changed(path) from None
+        return self._open[path]
 
     def read_ahead(self, traces: list[RawTrace]) -> None:
         """If a sample of these records is not in the page cache, ask the disk for all of them at once."""
@@ -145,20 +147,20 @@ class OpenFiles:
         blocks_read = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
         with suppress(Rejected):  # Reading the trace reports a missing file.
             for fragment in in_place[:: len(in_place) // 16 + 1]:
-                os.pread(self.open(fragment.file), 1, fragment.places[0])
+                os.pread(self.open(fragment.origin[0]), 1, fragment.places[0])
             if blocks_read == resource.getrusage(resource.RUSAGE_SELF).ru_inblock or not hasattr(os, "posix_fadvise"):
                 return
             for fragment in in_place:
-                descriptor = self.open(fragment.file)
+                descriptor = self.open(fragment.origin[0])
                 for offset, length in zip(fragment.places[::3], fragment.places[1::3], strict=True):
                     os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
 
     def check(self, trace: RawTrace) -> None:
         """Call it after reading a trace's records: what was read is sound if the files are still the same."""
-        for file in {fragment.file for fragment in trace.fragments if fragment.packed is None and fragment.size}:
-            status = os.fstat(self.open(file))
-            if (status.st_size, status.st_mtime_ns) != (file.size, file.version):
-                raise _changed(file)
+        for path, size, version in {each.origin for each in trace.fragments if each.packed is None and each.size}:
+            status = os.fstat(self.open(path))
+            if status.st_size != size or status.st_mtime_ns != version:
+                raise _changed(path)
 
     def close(self) -> None:
         while self._open:
@@ -175,15 +177,17 @@ class FileChanged(Rejected):
     path: str
 
 
-def _changed(file: File) -> FileChanged:
-    fault = FileChanged(Reason.FILE_CHANGED, f"{file.path} was changed or removed while the job was reading it.")
-    fault.path = file.path
+def _changed(path: bytes) -> FileChanged:
+    name = os.fsdecode(path)
+    fault = FileChanged(Reason.FILE_CHANGED, f"{name} was changed or removed while the job was reading it.")
+    fault.path = name
     return fault
 
 
 def assemble_traces(values: Iterable[bytes], limits: Limits) -> Iterator[RawTrace]:
     """The traces in one shuffled group, by id. Past the limits, only a trace's size and some places are kept."""
     traces: dict[str, RawTrace] = {}
+    absorbed: dict[str, set[str]] = {}
     for fragment in unpack(values, Fragment):
         trace = traces.get(fragment.trace_id) or traces.setdefault(fragment.trace_id, RawTrace(fragment.trace_id, []))
         if fragment.scores:
@@ -195,14 +199,14 @@ def assemble_traces(values: Iterable[bytes], limits: Limits) -> Iterator[RawTrac
             fragment = Fragment(fragment.trace_id, fragment.origin, fragment.places[:3])
             if len(trace.fragments) >= 1000:
                 continue
+        if fragment.absorbed:
+            absorbed.setdefault(trace.trace_id, set()).update(map(os.fsdecode, fragment.absorbed))
         trace.fragments.append(fragment)
     for trace_id in sorted(traces):
         trace = traces[trace_id]
-        if absorbed := {os.fsdecode(path) for fragment in trace.fragments for path in fragment.absorbed}:
+        if paths := absorbed.get(trace_id):
             trace.fragments = [
-                fragment
-                for fragment in trace.fragments
-                if fragment.size and resolved(fragment.file.path) not in absorbed
+                fragment for fragment in trace.fragments if fragment.size and resolved(fragment.file.path) not in paths
             ]
         if trace.size and trace.fragments:
             yield trace

@@ -6,12 +6,15 @@ import lzma
 import re
 import sys
 import tarfile
+import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import BufferedIOBase, BufferedReader
 from typing import IO, cast
+
+import zstandard
 
 from spanloom_beam.config import Compression
 
@@ -31,17 +34,33 @@ class Corrupt(Exception):
 DAMAGE = (Corrupt, gzip.BadGzipFile, zlib.error, zstd.ZstdError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 """What reading a corrupt archive raises. A cut one raises `EOFError`."""
 
+_GZIP = b"\x1f\x8b"
 _BZIP2 = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P)")
 _MOST_HELD = 16 << 20
 
 
-def compress_quickly(data: bytes) -> bytes:
+class _Contexts(threading.local):
+    """Making a zstd context costs as much as using it on a trace, and only the `zstandard` package can reuse both."""
+
+    def __init__(self) -> None:
+        self.compressors: dict[int, zstandard.ZstdCompressor] = {}
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_contexts = _Contexts()
+
+
+def compress_quickly(data: bytes, level: int = 1) -> bytes:
     """zstd for the shuffle. The window is long because each span repeats the history of the span before it."""
-    options = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.window_log: 22}
-    return zstd.compress(data, options=cast(dict[int, int], options))
+    if level not in _contexts.compressors:
+        options = zstandard.ZstdCompressionParameters(compression_level=level, window_log=22)
+        _contexts.compressors[level] = zstandard.ZstdCompressor(compression_params=options)
+    return _contexts.compressors[level].compress(data)
 
 
-decompress = zstd.decompress
+def decompress(data: bytes) -> bytes:
+    """The inverse of `compress_quickly`."""
+    return _contexts.decompressor.decompress(data)
 
 
 def compress(data: bytes, compression: Compression | None) -> bytes:
@@ -54,23 +73,46 @@ def compress(data: bytes, compression: Compression | None) -> bytes:
 def inflating(stream: IO[bytes]) -> BufferedIOBase | None:
     """A reader of the archive in `stream`, known by the bytes it starts with; None if it is not one."""
     start = cast(BufferedReader, stream).peek(4)
-    if start.startswith(b"\x1f\x8b"):
+    if start.startswith(_GZIP):
         return gzip.GzipFile(fileobj=stream)
     if start.startswith(b"\x28\xb5\x2f\xfd") or start[1:4] == b"\x2a\x4d\x18":
         return zstd.ZstdFile(stream, options={zstd.DecompressionParameter.window_log_max: 31})
     return None
 
 
-def unpacking(stream: IO[bytes]) -> Iterator[bytes] | None:
+def unpacking(stream: IO[bytes], *, can_seek: bool) -> Iterator[bytes] | None:
     """The content of an input file, a piece at a time; None if it is not compressed."""
-    if archive := inflating(stream):
-        return iter(partial(archive.read1, CHUNK), b"")
     start = cast(BufferedReader, stream).peek(10)
+    if start.startswith(_GZIP) and can_seek:
+        return _gunzipped(stream)
+    if archive := inflating(stream):
+        return _pieces(archive)
     if _BZIP2.match(start):
         return _streams(stream, bz2.BZ2Decompressor)
     if start.startswith(b"\xfd7zXZ\0"):
         return _streams(stream, lzma.LZMADecompressor)
     return _zstd_messages(stream) if start[4:8] == b"\x28\xb5\x2f\xfd" else None
+
+
+def _pieces(archive: BufferedIOBase) -> Iterator[bytes]:
+    return iter(partial(archive.read1, CHUNK), b"")
+
+
+def _gunzipped(stream: IO[bytes]) -> Iterator[bytes]:
+    """ISA-L is four times as fast as zlib, but drops more of what precedes damage. So zlib takes over at any fault."""
+    from isal import igzip, isal_zlib  # Only a run that meets gzip pays for importing it.
+
+    start, done = stream.tell(), 0
+    try:
+        for piece in _pieces(igzip.GzipFile(fileobj=stream)):  # type: ignore[no-untyped-call]
+            done += len(piece)
+            yield piece
+    except (EOFError, gzip.BadGzipFile, isal_zlib.error, zlib.error):  # type: ignore[misc]  # Its stubs are wrong.
+        stream.seek(start)
+        for piece in _pieces(gzip.GzipFile(fileobj=stream)):
+            if len(piece) > done:
+                yield piece[done:]
+            done = max(done - len(piece), 0)
 
 
 def _streams(stream: IO[bytes], begin: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]) -> Iterator[bytes]:

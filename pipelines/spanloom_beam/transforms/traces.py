@@ -15,11 +15,11 @@ from spanloom.errors import Rejected
 from spanloom.rows.options import Limits
 from spanloom_beam.batches import Batch, BatchBuilder
 from spanloom_beam.config import Config
-from spanloom_beam.convert import convert_and_stash
+from spanloom_beam.convert import convert_and_stash, work_on_encoded
 from spanloom_beam.monitoring import metrics
 from spanloom_beam.runners.direct import LocalHandle, local_handle
 from spanloom_beam.runners.pool import TaskQueue
-from spanloom_beam.shuffle import Keyed, shuffle_for
+from spanloom_beam.shuffle import Keyed, encode, shuffle_for
 from spanloom_beam.shuffle.traces import RawTrace, assemble_traces
 from spanloom_beam.transforms.base import Composite
 
@@ -95,19 +95,18 @@ class _MapTraces(beam.DoFn):
 
     def start_bundle(self) -> None:
         self._local = self._handle.get()
-        self._tasks, self._traces, self._size = TaskQueue(self._local.pool, self._work), list[RawTrace](), 0
+        self._tasks, self._traces, self._size = TaskQueue(self._local.pool, work_on_encoded), list[RawTrace](), 0
 
-    def process(self, trace: RawTrace) -> Iterator[Any]:
+    def process(self, trace: RawTrace) -> Iterable[Any]:
         self._traces.append(trace)
         self._size += trace.size
-        if self._size >= _TASK_BYTES or len(self._traces) >= _TASK_TRACES:
-            yield from self._submit()
+        return self._submit() if self._size >= _TASK_BYTES or len(self._traces) >= _TASK_TRACES else ()
 
     def _submit(self) -> Iterator[Any]:
         traces, self._traces, self._size = self._traces, [], 0
         if self._local.bars:
             self._local.bars.converted(sum(fragment.count for trace in traces for fragment in trace.fragments))
-        return self._tasks.submit(traces, self._config)
+        return self._tasks.submit(self._work, encode(traces), self._config)
 
     def _remaining(self) -> Iterator[Any]:
         if self._traces:
@@ -131,7 +130,7 @@ class _Convert(_MapTraces):
         super().start_bundle()
         self._refused = BatchBuilder(self._config)
 
-    def process(self, trace: RawTrace) -> Iterator[Any]:
+    def process(self, trace: RawTrace) -> Iterable[Any]:
         if (
             self._keep
             and trace.size
@@ -139,9 +138,9 @@ class _Convert(_MapTraces):
             and self._refuses(self._keep, trace)
         ):
             if not self._config.links_traces:
-                return
+                return ()
             trace = msgspec.structs.replace(trace, is_refused=True)
-        yield from map(self._reported, super().process(trace))
+        return map(self._reported, super().process(trace))
 
     def _refuses(self, keep: Callable[[RawTrace], object], trace: RawTrace) -> bool:
         try:
