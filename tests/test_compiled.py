@@ -18,6 +18,7 @@ from spanloom.compiled import is_compiled
 ROOT = Path(__file__).parents[1]
 SHALLOW = {
     "spanloom.spans.attributes.remove": "one level for each dot in a name of our own",
+    "spanloom.spans.attributes._keys": "one level for each dot in a name of our own",
     "spanloom.reconstruct.messages_to_steps._write_divided": "the parts that it passes on divide no further",
     "spanloom.spans.otlp._value": "it counts its depth, and stops at MAX_DEPTH",
     "spanloom.audit.texts._check": "a part's text has no parts",

@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Callable
 from itertools import accumulate
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 import orjson
@@ -20,19 +20,22 @@ from spanloom.losses import Loss, Losses
 
 Json = dict[str, Any]
 
-decode: Callable[[bytes | memoryview | str], Any] = msgspec.json.Decoder().decode
+decode: Final[Callable[[bytes | memoryview | str], Any]] = msgspec.json.Decoder().decode
 """Strict JSON only. Raises `DECODE_ERRORS`."""
-DECODE_ERRORS = (msgspec.DecodeError, UnicodeError)
+DECODE_ERRORS: Final = (msgspec.DecodeError, UnicodeError)
 
-MAX_DEPTH = 200
+MAX_DEPTH: Final = 200
 """How deeply a carried value may nest: pydantic cannot write more than 255 levels."""
 
-_SQUARE = bytes.maketrans(b"{}", b"[]")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
-_CUT_MARKER = re.compile(r"(\.\.\.|…)? ?[\[<(]truncated[^\]>)]{0,40}[\]>)]$|(\.\.\.|…)$", re.IGNORECASE)
-_HALF_ESCAPE = re.compile(r"\\ud[89ab][0-9a-f]{2}(\\u?[0-9a-f]{0,3})?$", re.IGNORECASE)
+_encode: Final = orjson.dumps
+_SORTED: Final = (orjson.OPT_SORT_KEYS, orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
+"""The first is twice as quick, and nearly always enough."""
+_SQUARE: Final = bytes.maketrans(b"{}", b"[]")
+_NOT_BRACKETS: Final = bytes(set(range(256)) - set(b"[]{}"))
+_STRING: Final = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+_SURROGATE: Final = re.compile(r"[\ud800-\udfff]")
+_CUT_MARKER: Final = re.compile(r"(\.\.\.|…)? ?[\[<(]truncated[^\]>)]{0,40}[\]>)]$|(\.\.\.|…)$", re.IGNORECASE)
+_HALF_ESCAPE: Final = re.compile(r"\\ud[89ab][0-9a-f]{2}(\\u?[0-9a-f]{0,3})?$", re.IGNORECASE)
 
 
 def loads(data: bytes | str, losses: Losses) -> Any:
@@ -78,7 +81,7 @@ def salvage(text: str, error: ValueError) -> Any:
 def dumps(value: Any, default: Callable[[Any], Any] | None = None) -> bytes:
     """Compact UTF-8 JSON."""
     try:
-        return orjson.dumps(value, default)
+        return _encode(value, default)
     except orjson.JSONEncodeError:  # An integer beyond 64 bits, or more than 254 levels.
         return msgspec.json.encode(value, enc_hook=default)
 
@@ -90,10 +93,12 @@ def as_text(value: Any) -> str:
 
 def canonical(value: Any) -> bytes:
     """JSON with sorted keys, for comparing and hashing."""
-    try:
-        return orjson.dumps(value, str, orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
-    except orjson.JSONEncodeError:
-        return json.dumps(value, sort_keys=True, separators=(",", ":"), default=str).encode()
+    for options in _SORTED:
+        try:
+            return _encode(value, str, options)
+        except orjson.JSONEncodeError:
+            pass
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), default=str).encode()
 
 
 def nests_deeper(data: bytes, limit: int) -> bool:

@@ -18,7 +18,7 @@ from spanloom.edges.responses_to_atif import responses_to_atif
 from spanloom.edges.responses_to_chat import atif_to_chat, responses_to_chat
 from spanloom.errors import Reason, Rejected, rejects_deep_values
 from spanloom.formats.atif import AtifTrajectory
-from spanloom.formats.base import Document
+from spanloom.formats.base import Document, NestedTools
 from spanloom.formats.chat import ChatConversation
 from spanloom.formats.otel import OtelTrace
 from spanloom.formats.pairing import with_paired_results
@@ -102,7 +102,7 @@ def trace_to_chat(trace: OtelTrace) -> ChatConversation:
 
 def _unshared(tools: list[Json]) -> list[Json]:
     """Traces share their lists of tools. A caller may change what it is given, so it gets a copy."""
-    copy: list[Json] = jsonio.decode(jsonio.dumps(tools))
+    copy: list[Json] = jsonio.decode(tools.text if type(tools) is NestedTools else jsonio.dumps(tools))
     return copy
 
 

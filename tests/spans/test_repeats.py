@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spanloom import OtelTrace
 from spanloom.spans.records import parse_records
 from spanloom.spans.repeats import RepeatParser
 from tests.messy.layouts import nested
@@ -33,7 +34,7 @@ def numbered(items):
 def test_records_share_what_they_repeat(nest, form, indent):
     spans = [span(len(history), form(history)) for history in (said("a"), said("a", "b"), said("a", "b", "c"))]
     spans = [each | {"attributes": nest(each["attributes"])} for each in spans]
-    parser = RepeatParser(200)
+    parser = RepeatParser(200, histories=True, is_private=False)
     parsed = [parser.parse(json.dumps(each, indent=indent).encode()) for each in spans]
     assert parsed == spans
     first, last = (each["attributes"] for each in parsed[::2])
@@ -59,3 +60,38 @@ def test_damage_and_depth_in_a_history_are_found_as_anywhere_else():
     parsed = parse_records(records, 200)
     assert [(at, fault.reason) for at, fault in parsed.faults] == [(1, "nesting_too_deep"), (3, "invalid_utf8")]
     assert [each["attributes"]["gen_ai.input.messages"][1:] for each in parsed.values] == [[], [None]]
+
+
+def tools_of(record, **options):
+    return parse_records([json.dumps(record).encode()], options.pop("depth", 200), **options)
+
+
+def with_tools(tools, **more):
+    return {"trace_id": "t", "span_id": "s", "attributes": {"gen_ai.tool.definitions": tools}} | more
+
+
+def test_traces_share_their_tools_only_inside_the_library():
+    first, second = (tools_of(with_tools(TOOLS), is_private=True).values[0]["attributes"] for _ in range(2))
+    assert first["gen_ai.tool.definitions"] is second["gen_ai.tool.definitions"]
+    record = json.dumps(with_tools(TOOLS))
+    OtelTrace.from_json([record]).spans[0].attribute("gen_ai.tool.definitions")[0]["name"] = "changed"
+    assert OtelTrace.from_json([record]).spans[0].attribute("gen_ai.tool.definitions") == TOOLS
+
+
+@pytest.mark.parametrize("form", [list, json.dumps])
+def test_tool_lists_that_open_alike_are_told_apart(form):
+    for number in [*range(10), *range(10)]:
+        record = with_tools(form([*TOOLS, {"name": f"tool{number}"}]))
+        assert tools_of(record, is_private=True).values == [record]
+
+
+def test_known_tools_under_another_name_stay_where_they_are():
+    tools_of(with_tools(TOOLS), is_private=True)
+    for record in (with_tools([], definitions=TOOLS), with_tools(TOOLS, definitions=TOOLS)):
+        assert tools_of(record, is_private=True).values == [record]
+
+
+def test_known_tools_still_count_towards_the_depth():
+    record = with_tools([*TOOLS, json.loads("[" * 20 + "]" * 20)])
+    assert tools_of(record).values == [record]
+    assert [fault.reason for _, fault in tools_of(record, depth=10).faults] == ["nesting_too_deep"]

@@ -1,6 +1,7 @@
 """Signs on a model call's own span that it was sent, or said, more than was read."""
 
 from itertools import pairwise, starmap
+from typing import Final
 
 from spanloom import jsonio
 from spanloom.audit.requests import shows_other_input
@@ -16,15 +17,15 @@ from spanloom.spans.kinds import AGENT, CALL, WRAPPER
 from spanloom.spans.logs import ONE_BY_ONE
 from spanloom.spans.values import as_count, as_name, first_of, is_true, listed, parsed
 
-_CHARACTERS_A_TOKEN = 4
-_SPARE_TOKENS = 50
+_CHARACTERS_A_TOKEN: Final = 4
+_SPARE_TOKENS: Final = 50
 """What a provider may add to any input, such as the marks between messages."""
-_MOST_SENTENCES = 100
+_MOST_SENTENCES: Final = 100
 """Each is searched for in all that was read, so only the longest are."""
-_MOST_ANCESTORS = 4
-_HARMLESS_ALONE = (Hint.MODEL, Hint.TOKENS, Hint.USAGE, Hint.TEXT, Hint.TOOLS, Hint.TOOL_NAME)
-_STOPS = frozenset({*INCOMPLETE_REASONS, "incomplete", "cancelled"})
-_NO_VALUE = ("[]", "{}", "None", "null", "0", "false", "False")
+_MOST_ANCESTORS: Final = 4
+_HARMLESS_ALONE: Final = (Hint.MODEL, Hint.TOKENS, Hint.USAGE, Hint.TEXT, Hint.TOOLS, Hint.TOOL_NAME)
+_STOPS: Final = frozenset({*INCOMPLETE_REASONS, "incomplete", "cancelled"})
+_NO_VALUE: Final = ("[]", "{}", "None", "null", "0", "false", "False")
 
 
 class CallAudit:
@@ -82,7 +83,9 @@ class CallAudit:
 
     def _parent_of(self, call: Call) -> Witness | None:
         span = self._spans.get(call.content_span.parent_span_id or "")
-        return self._parents.setdefault(span.span_id, Witness(span)) if span else None
+        if span is not None and span.span_id not in self._parents:
+            self._parents[span.span_id] = Witness(span)
+        return None if span is None else self._parents[span.span_id]
 
 
 def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses:
@@ -107,7 +110,8 @@ def _check_own_spans(calls: list[Call], response_ids: set[str | None]) -> Losses
         # Where responses' ids are not recorded, the call before it in the conversation is taken to be the one meant.
         is_absent = previous and previous not in response_ids and (call is calls[0] or None not in response_ids)
         # Counted apart, because joining traces makes up for an absent response, and not for stored input.
-        found.add(Loss.HISTORY_ON_SERVER, bool(is_absent) + bool(facts.stored_input))
+        if is_absent or facts.stored_input:
+            found.add(Loss.HISTORY_ON_SERVER, bool(is_absent) + bool(facts.stored_input))
         if facts.has_dropped or _has_unread_text(call, signs) or (facts.tokens.reasoning and _may_think_aloud(call)):
             found.add(Loss.INPUT_UNREAD)
         if reasons := call.finish_reasons:
@@ -189,8 +193,10 @@ def _is_forced(call: Call, calls: list[Call]) -> bool:
 
 
 def _loss_shown_by(sign: Sign, call: Call) -> Loss | None:
-    hint, name, value = sign
+    hint, name, value = sign.hint, sign.name, sign.value
     if hint is Hint.FINISH_REASON:
+        if value == call.finish_reasons and len(value) == 1 and type(value[0]) is str and is_normal_end(value[0]):
+            return None
         reason = _reason_in(value)
         # Beside a finish reason, vLLM's `stop_reason` is the token or text at which the model stopped.
         is_token = call.finish_reasons and name.endswith("stop_reason") and not str(reason)[:1].isalpha()

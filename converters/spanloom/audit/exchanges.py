@@ -2,28 +2,28 @@
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, Final
 
 from spanloom.audit.signs import words_of
 from spanloom.jsonio import Json
 
-_PARTS = {
+_PARTS: Final = {
     "model": r"model(_name|_id)?|engine|deployment",
     "prompt": r"prompts?|chat_history",
     "completion": r"completions?",
     "request": r"inputs?|request|question|query|messages?|conversation",
     "reply": r"outputs?|response|reply|answer|result|generation",
 }
-_ENDINGS = {
+_ENDINGS: Final = {
     part: re.compile(rf"(?:^|_)(?:{names})(_\d+)?(_text|_content|_value|_body)?$") for part, names in _PARTS.items()
 }
-_LANGUAGE_MODEL = re.compile(
+_LANGUAGE_MODEL: Final = re.compile(
     r"(?!.*(embed|rerank|whisper|tts)).*\b(gpt|o[134]-m|claude|gemini|gemma|llama|mi[sx]tral|qwen|deepseek|grok)",
     re.IGNORECASE,
 )
-_MESSAGE = re.compile(r"""\brole\\*["']: ?\\*["'](user|assistant|system)\\*["']""")
-_CONTENT = re.compile(r"""\b(content|parts|text)\\*["']:""")
-_SHOWN = 1000
+_MESSAGE: Final = re.compile(r"""\brole\\*["']: ?\\*["'](user|assistant|system)\\*["']""")
+_CONTENT: Final = re.compile(r"""\b(content|parts|text)\\*["']:""")
+_SHOWN: Final = 1000
 """How many characters of a value are looked at."""
 
 

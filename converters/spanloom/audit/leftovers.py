@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.audit.exchanges import exchange_in, outputs_in
@@ -19,11 +19,11 @@ from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import JUDGE, OTHER, TOOL
 from spanloom.spans.values import as_count, as_object, parsed
 
-_ROLE = re.compile(r"""\b_?role(\\*["']:|=)""")
-_NAME = re.compile(r"[\w-]{1,64}")
-_NO_CHAT = re.compile(r"embed|rerank|whisper|tts|moderation", re.IGNORECASE)
-_REQUEST_BODY = re.compile(r"request[._]body")
-_NOT_READ = "The messages seem to be in {}, in a form that is not read."
+_ROLE: Final = re.compile(r"""\b_?role(\\*["']:|=)""")
+_NAME: Final = re.compile(r"[\w-]{1,64}")
+_NO_CHAT: Final = re.compile(r"embed|rerank|whisper|tts|moderation", re.IGNORECASE)
+_REQUEST_BODY: Final = re.compile(r"request[._]body")
+_NOT_READ: Final = "The messages seem to be in {}, in a form that is not read."
 
 
 def holds_messages(sign: Sign) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice, pairwise
+from typing import Final
 
 from spanloom.audit.exchanges import outputs_in
 from spanloom.audit.signs import texts_in
@@ -15,8 +16,8 @@ from spanloom.reconstruct.transcripts import Transcript
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import AGENT, CALL, JUDGE, OTHER, TOOL
 
-_MOST_ANCESTORS = 8
-_SPEECH_KEYS = ("", "content", "text", "raw", "answer", "output", "response", "result")
+_MOST_ANCESTORS: Final = 8
+_SPEECH_KEYS: Final = ("", "content", "text", "raw", "answer", "output", "response", "result")
 """The members of a span's output that may hold an answer."""
 
 

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterator
 from enum import Enum
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Final
 
 from spanloom.jsonio import Json
 from spanloom.spans.printed import read_printed
 from spanloom.spans.values import parsed
 
-LONG = 200
+LONG: Final = 200
 """A text of this many characters could be part of a conversation."""
-_MOST_OPENINGS = 4
+_MOST_OPENINGS: Final = 4
 """How many times a value may have been made text, within a value that was made text."""
 
 
@@ -47,25 +46,21 @@ class Hint(Enum):
     """Any other attribute whose value is a long text."""
 
 
-class Sign(NamedTuple):
-    hint: Hint
-    name: str
-    value: Any
+class Sign:
+    def __init__(self, hint: Hint, name: str, value: Any) -> None:
+        self.hint = hint
+        self.name = name
+        self.value = value
 
 
-_WORD_BREAK = re.compile(r"[.\-/: ]|(?<=[a-z])(?=[A-Z])")
-_REQUEST = re.compile(r"(request|params|parameters|body|kwargs)$")
-_REQUEST_MEMBER = re.compile(r"""["'](system\w*|instructions|previous_?[rR]esponse_?[iI]d)["']: ?["'\[]""")
-_IN_LIST = re.compile(r"\.\d+\.")
-_ENDINGS = [(hint, re.compile(rf"(?:^|_)(?:{hint.value})$")) for hint in Hint]
-_NOTHING, _TEXT = Hint.NOTHING, Hint.TEXT
-_MOST_KNOWN = 1024
-
-
-@lru_cache(maxsize=128)
-def _known_under(prefix: str) -> dict[str, tuple[Hint, str]]:
-    """Remembers the hint and full name of each key of one nested object, since most spans have the same keys."""
-    return {}
+_WORD_BREAK: Final = re.compile(r"[.\-/: ]|(?<=[a-z])(?=[A-Z])")
+_REQUEST: Final = re.compile(r"(request|params|parameters|body|kwargs)$")
+_REQUEST_MEMBER: Final = re.compile(r"""["'](system\w*|instructions|previous_?[rR]esponse_?[iI]d)["']: ?["'\[]""")
+_IN_LIST: Final = re.compile(r"\.\d+\.")
+_ENDINGS: Final = [(hint, re.compile(rf"(?:^|_)(?:{hint.value})$")) for hint in Hint]
+_NOTHING: Final = Hint.NOTHING
+_TEXT: Final = Hint.TEXT
+_MOST_KNOWN: Final = 20_000
 
 
 def words_of(name: str) -> str:
@@ -73,42 +68,58 @@ def words_of(name: str) -> str:
     return _WORD_BREAK.sub("_", name[-100:]).lower()
 
 
-def _hint(prefix: str, key: str) -> tuple[Hint, str]:
-    name = f"{prefix}.{key}" if prefix else key
-    words = words_of(name)
-    hint = next((hint for hint, ending in _ENDINGS if ending.search(words)), _TEXT)
-    # Within a list of messages, a model and its usage are those of an earlier call.
-    return _NOTHING if hint in (Hint.TOKENS, Hint.USAGE, Hint.MODEL) and _IN_LIST.search(name) else hint, name
+class _Name:
+    """An attribute's full name and its hint. It remembers the names below it, since most spans have the same keys."""
+
+    def __init__(self, name: str) -> None:
+        words = words_of(name)
+        hint = next((hint for hint, ending in _ENDINGS if ending.search(words)), _TEXT)
+        # Within a list of messages, a model and its usage are those of an earlier call.
+        self.hint = _NOTHING if hint in (Hint.TOKENS, Hint.USAGE, Hint.MODEL) and _IN_LIST.search(name) else hint
+        self.name = name
+        self.below: dict[str, _Name] = {}
+
+
+_TOP: Final = _Name("")
+_KNOWN: Final[list[_Name]] = []
+
+
+def _learn(outer: _Name, key: str) -> _Name:
+    if len(_KNOWN) >= _MOST_KNOWN:
+        _KNOWN.clear()
+        _TOP.below.clear()
+    _KNOWN.append(known := _Name(f"{outer.name[-200:]}.{key}" if outer.name else key))
+    outer.below[key] = known
+    return known
 
 
 def signs_in(attributes: Json) -> list[Sign]:
     signs = []
-    pending = [("", attributes)]
-    for prefix, members in pending:
-        known = _known_under(prefix)
+    pending = [(_TOP, attributes)]
+    for outer, members in pending:
         for key, value in members.items():
             if not value:
                 continue
-            if (entry := known.get(key)) is None:
-                if len(known) >= _MOST_KNOWN:
-                    known.clear()
-                entry = known[key] = _hint(prefix, key)
-            hint, name = entry
-            if hint is _TEXT:
-                if type(value) is dict:
-                    pending.append((name[-200:], value))
-                elif (type(value) is str and len(value) >= LONG) or (type(value) is list and len(str(value)) >= LONG):
-                    signs.append(Sign(hint, name, value))
-            elif hint is not _NOTHING:
-                signs.append(Sign(hint, name, value))
-                if type(value) is dict:
-                    pending.append((name[-200:], value))
+            known = outer.below.get(key) or _learn(outer, key)
+            hint = known.hint
+            if hint is _NOTHING:
+                continue
+            if type(value) is dict:
+                pending.append((known, value))
+            if hint is not _TEXT or _is_long(value):
+                signs.append(Sign(hint, known.name, value))
     return signs
+
+
+def _is_long(value: Any) -> bool:
+    return len(value) >= LONG if type(value) is str else type(value) is list and len(str(value)) >= LONG
 
 
 def signs_in_requests(attributes: Json) -> list[Sign]:
     """The prompts and previous responses in attributes that hold a request's settings as text."""
     texts = {name: value for name, value in attributes.items() if type(value) is str and value.startswith("{")}
+    if not texts:
+        return []
     opened = {name: read_printed(parsed(text)) for name, text in texts.items() if _REQUEST_MEMBER.search(text)}
     signs = signs_in({name: value for name, value in opened.items() if _REQUEST.search(words_of(name))})
     return [sign for sign in signs if sign.hint in (Hint.PROMPT, Hint.PREVIOUS_RESPONSE)]

@@ -1,6 +1,7 @@
 """Texts that stand where a message should be, and are not what anyone said."""
 
 import re
+from typing import Final
 
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifContent, AtifStep
@@ -10,11 +11,11 @@ from spanloom.spans.messages import ROLES, is_message
 from spanloom.spans.printed import looks_printed
 from spanloom.spans.values import as_object, first_of, listed, parsed
 
-_HIDDEN = r"redacted|masked|elided|scrubbed|not[ _](serializable|captured|recorded)"
-_LEFT_OUT = r"filtered|omitted|hidden|sanitized|truncated"
+_HIDDEN: Final = r"redacted|masked|elided|scrubbed|not[ _](serializable|captured|recorded)"
+_LEFT_OUT: Final = r"filtered|omitted|hidden|sanitized|truncated"
 """Words that tools and people use too, so they count only alone or after a word for a message."""
-_WHAT = r"((content|message|text|input|output|prompt|response|value|data|base64_data)s?[ _])?"
-_MASK = re.compile(
+_WHAT: Final = r"((content|message|text|input|output|prompt|response|value|data|base64_data)s?[ _])?"
+_MASK: Final = re.compile(
     rf"""[\[<][^\]>"'\n]{{0,40}}(?<![a-z])({_HIDDEN})[^\]>\n]{{0,60}}[\]>]+|[\[<]{_WHAT}({_LEFT_OUT})[\]>]"""
     rf"|(__|\*\*\*)({_HIDDEN}|{_LEFT_OUT})(__|\*\*\*)|({_HIDDEN})[-_]by[-_]\w+"
     r"|(?-i:REDACTED)|\*{4,}|(\[object \w+\],?)+|\[(Circular|Object)\]|█{4,}"
@@ -22,30 +23,30 @@ _MASK = re.compile(
     re.IGNORECASE,
 )
 """The whole of a text that a tracer or a gateway has replaced."""
-_NOTICE = re.compile(
+_NOTICE: Final = re.compile(
     rf"[\[<]{_WHAT}(capture |logging |recording )?"
     rf"({_LEFT_OUT}|removed|suppressed|withheld|encrypted|sensitive|disabled|not logged)"
     r"(:? (\d|due to |by |for )[^\]>\n]{0,60})?[\]>]|[\[<]\d+ (bytes|chars|characters)[\]>]|\*\*\*",
     re.IGNORECASE,
 )
 """The same, in words that a tool may also return."""
-_STUB = re.compile(r"\[(tool|tool[-_ ](call|result|use)|function[-_ ]call): [\w.-]+\]$")
+_STUB: Final = re.compile(r"\[(tool|tool[-_ ](call|result|use)|function[-_ ]call): [\w.-]+\]$")
 """The end of a text in which a tool call or result is only named."""
-_CUT = re.compile(
+_CUT: Final = re.compile(
     r"((\.\.\.|…) ?[\[<(](truncated[^\]>)]{0,40}|\d+ more (chars|characters|bytes))[\]>)]"
     r"|\w[\[<]truncated[\]>]|[\[<](truncated:? \d+ \w+|\d+ (chars|characters|bytes) truncated)[\]>])$",
     re.IGNORECASE,
 )
-_SCRUBBED = "[Scrubbed due to "
-_MESSAGE_MEMBER = re.compile(
+_SCRUBBED: Final = "[Scrubbed due to "
+_MESSAGE_MEMBER: Final = re.compile(
     r"^\[?(\w*(Completion|Response)|(Text|Thinking)(Block|Part))\(.{0,200}?\b(text|content|parts|choices|output)="
     r"|\b(tool_calls|(tool_)?call_id|additional_kwargs|function_call)(=|': )(?:'|<|\[|\{|None)"
     r"|\btype(=|': )'(output_text|tool_use|function_call\w*)'"
 )
 """What tells a printed message or tool call from an answer that is code, or a tool's own printed data."""
-_PRINTED_ROLE = re.compile(r"\b_?role(=|': )(<|'(system|developer|user|assistant|model|tool)')")
-_MESSAGE_CONTENT = re.compile(r"\b_?(text|content|parts|blocks)(=|': )")
-_OTHER_PRINTS = (
+_PRINTED_ROLE: Final = re.compile(r"\b_?role(=|': )(<|'(system|developer|user|assistant|model|tool)')")
+_MESSAGE_CONTENT: Final = re.compile(r"\b_?(text|content|parts|blocks)(=|': )")
+_OTHER_PRINTS: Final = (
     r"\[?\w*Message ?[\[{] ?(messageType|role|text|contents?) ?=[^\n]*[\]}]$",  # Java
     r"([a-z]\w*\.){2,12}[A-Z][\w$]*@[0-9a-f]{5,8}$",
     r"(?=[^\n]*[\]}]$)\[?\{ ?:?role(=>?|: )['\"]?(system|user|assistant)['\"]?, :?content[=:]",  # And JavaScript, Ruby
@@ -55,20 +56,20 @@ _OTHER_PRINTS = (
     r"RunResult(Streaming)?:\n- ",  # OpenAI Agents
     r"b'\{\"(id|choices|model|messages)\"",  # A body's bytes
 )
-_OTHER_PRINT = re.compile("|".join(_OTHER_PRINTS))
+_OTHER_PRINT: Final = re.compile("|".join(_OTHER_PRINTS))
 """The start of a message that was printed, and not as Python prints a dict or a dataclass."""
-_UNLIKE_SPEECH = re.compile(r"[\[<{*]|\w++(?:[(\[{=]| [\[{]|\.\w|:\n|'\{)")
+_UNLIKE_SPEECH: Final = re.compile(r"[\[<{*]|\w++(?:[(\[{=]| [\[{]|\.\w|:\n|'\{)")
 """A quick test that most sentences fail."""
-_PRINTED_PART = re.compile(r"\btype(=|': )'(text|function)'")
-_PART_CONTENT = re.compile(r"\b(text|content|arguments)(=|': )")
-_PRINTED_MODEL = re.compile(r"""(?=[^\n]*+$)\w++=(['"\[]|None\b).*?[^,] \w++=""")
+_PRINTED_PART: Final = re.compile(r"\btype(=|': )'(text|function)'")
+_PART_CONTENT: Final = re.compile(r"\b(text|content|arguments)(=|': )")
+_PRINTED_MODEL: Final = re.compile(r"""(?=[^\n]*+$)\w++=(['"\[]|None\b).*?[^,] \w++=""")
 """Pydantic's `str()`: members on one line, with no class around them."""
-_NEXT_STATEMENT = re.compile(r"\n\w")
-_BODY = re.compile(r'\[?\{\s*"')
-_ADDRESS = re.compile(r"<[\w.<> ]+ at 0x[0-9a-f]+>")
-_NO_MEDIA = re.compile(r"@@@|[\w-]*(attachment|media)://|\[|<|data:[^,]*,(?![\w+/=%-]*$)|data:[^,]*,$")
+_NEXT_STATEMENT: Final = re.compile(r"\n\w")
+_BODY: Final = re.compile(r'\[?\{\s*"')
+_ADDRESS: Final = re.compile(r"<[\w.<> ]+ at 0x[0-9a-f]+>")
+_NO_MEDIA: Final = re.compile(r"@@@|[\w-]*(attachment|media)://|\[|<|data:[^,]*,(?![\w+/=%-]*$)|data:[^,]*,$")
 """The start of a media path that is a tracer's reference to its own store, or data that it has cut."""
-_PROVIDERS_OWN = re.compile(r"server_tool|mcp_|_call$|_tool_(use|result)$|_output$|approval")
+_PROVIDERS_OWN: Final = re.compile(r"server_tool|mcp_|_call$|_tool_(use|result)$|_output$|approval")
 """The types of parts for tools that a provider runs itself."""
 
 
@@ -91,7 +92,7 @@ def audit_texts(steps: list[AtifStep], losses: Losses) -> None:
                     continue
                 if value.startswith(_SCRUBBED) or (raw and _MASK.fullmatch(value[:120])):
                     found.add(Loss.CONTENT_MISSING)
-                elif value.startswith(("[", "<", "_", "R")) and _MASK.fullmatch(value[:120]):
+                elif value[:1] in "[<_R" and _MASK.fullmatch(value[:120]):
                     masked.append(value)
         for result in step.observation.results if step.observation else ():
             if result.content:
@@ -129,7 +130,7 @@ def _check(content: AtifContent, found: Losses, *, is_result: bool) -> None:
 
 def _fault_of(text: str, *, is_result: bool) -> Loss | None:
     """A tool may cut its own output, or print an object, and the model is then sent just that."""
-    if (len(text) < 120 and _MASK.fullmatch(text)) or _SCRUBBED in text:
+    if (len(text) < 120 and _MASK.fullmatch(text)) or ("[" in text and _SCRUBBED in text):
         return Loss.CONTENT_MISSING
     if text == '""' and not is_result:  # No text, as JSON.
         return Loss.OBJECT_AS_TEXT

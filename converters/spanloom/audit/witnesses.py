@@ -1,6 +1,7 @@
 """Tools and finish reasons that were left unread on a model call's span, or on the span around it."""
 
 import re
+from typing import Final
 
 from spanloom import jsonio
 from spanloom.audit.signs import Hint, Sign, signs_in, texts_in
@@ -9,10 +10,10 @@ from spanloom.formats.otel import OtelSpan
 from spanloom.formats.outcome import is_normal_end
 from spanloom.spans.facts import facts_of
 
-_REASON = re.compile(r"(finish|stop)_?reason$", re.IGNORECASE)
-_ANY_REASON = re.compile(rb"[hp](_r|R)eason\\*[\"'=]:? ?\\*[\"'<]")
-_TOOL_LIST = re.compile(r"""["'](tools|functions|function_tools|function_?[dD]eclarations)["']: ?\[""")
-_TOOLS_NAME = re.compile(r"[._](available_?)?tools$", re.IGNORECASE)
+_REASON: Final = re.compile(r"(finish|stop)_?reason$", re.IGNORECASE)
+_ANY_REASON: Final = re.compile(rb"eason(?:(?<=[hp]_reason)|(?<=[hp]Reason))\\*[\"'=]:? ?\\*[\"'<]")
+_TOOL_LIST: Final = re.compile(r"""["'](tools|functions|function_tools|function_?[dD]eclarations)["']: ?\[""")
+_TOOLS_NAME: Final = re.compile(r"[._](available_?)?tools$", re.IGNORECASE)
 
 
 def shows_tools(signs: list[Sign]) -> bool:
@@ -49,9 +50,9 @@ class Witness:
                 {name: value} for name, value in self._span.attributes.items() if "input" not in name.lower()
             ]
             for message in self._span.output_messages or ():
-                outputs.append([members_of(message), *map(members_of, message.parts)])
+                outputs.append([members_of(message) | {"parts": None}, *map(members_of, message.parts)])
             written = jsonio.canonical(outputs)
-            texts = list(texts_in(outputs)) if b"eason" in written and _ANY_REASON.search(written) else []
+            texts = list(texts_in(outputs)) if _ANY_REASON.search(written) else []
             reasons = [text for key, text in texts if _REASON.search(key)]
             self._stopped = {text for _, text in texts} if reasons and not is_normal_end(reasons[-1]) else set()
         return answer in self._stopped

@@ -1,6 +1,6 @@
 """ATIF steps to Responses items: the transcript half of the ATIF to Responses edge."""
 
-from typing import Any
+from typing import Any, Final
 
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifContent, AtifObservationResult, AtifStep, AtifTrajectory
@@ -19,7 +19,7 @@ from spanloom.losses import Loss, Losses
 Produced = tuple[AtifStep, int, int]
 """An agent step, and the `start:stop` slice of the items that its model call produced."""
 
-_URL_SCHEMES = ("https://", "http://", "data:")
+_URL_SCHEMES: Final = ("https://", "http://", "data:")
 
 
 def atif_to_items(trajectory: AtifTrajectory, losses: Losses) -> tuple[list[Json], list[Produced]]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Final
 
 from spanloom import jsonio
 from spanloom.compiled import bounded
@@ -28,25 +29,25 @@ from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
-_SETTINGS = {
+_SETTINGS: Final = {
     "temperature": "gen_ai.request.temperature",
     "top_p": "gen_ai.request.top_p",
     "max_output_tokens": "gen_ai.request.max_tokens",
 }
-_USAGE = (
+_USAGE: Final = (
     ("prompt_tokens", "gen_ai.usage.input_tokens"),
     ("completion_tokens", "gen_ai.usage.output_tokens"),
     ("cached_tokens", "gen_ai.usage.cache_read.input_tokens"),
     ("cost_usd", "gen_ai.usage.total_cost"),
 )
-_COUNTS = {
+_COUNTS: Final = {
     slots.REASONING_TOKENS: "gen_ai.usage.reasoning.output_tokens",
     slots.CACHE_WRITE_TOKENS: "gen_ai.usage.cache_creation.input_tokens",
     slots.TOTAL_TOKENS: "gen_ai.usage.total_tokens",
 }
 # The new span has its own place in a tree, its own times and its own parts, so these would only contradict it.
-_NOT_CARRIED = frozenset({slots.ANCESTRY, slots.INVOCATION, slots.NON_TEXT_PARTS})
-_INVOCATION_KEYS = frozenset({"status", slots.START_TIMESTAMP, slots.END_TIMESTAMP})
+_NOT_CARRIED: Final = frozenset({slots.ANCESTRY, slots.INVOCATION, slots.NON_TEXT_PARTS})
+_INVOCATION_KEYS: Final = frozenset({"status", slots.START_TIMESTAMP, slots.END_TIMESTAMP})
 
 
 def atif_to_otel(trajectory: AtifTrajectory) -> OtelTrace:

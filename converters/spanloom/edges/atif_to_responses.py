@@ -1,6 +1,6 @@
 """ATIF to Responses: the transcript, and one `Response` per agent step."""
 
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.edges.atif_to_items import atif_to_items
@@ -26,7 +26,7 @@ from spanloom.ids import content_id, make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
-SETTING_TYPES: dict[str, tuple[type, ...]] = {
+SETTING_TYPES: Final[dict[str, tuple[type, ...]]] = {
     "tools": (list,),
     "tool_choice": (str, dict),
     "truncation": (str,),
@@ -42,7 +42,7 @@ SETTING_TYPES: dict[str, tuple[type, ...]] = {
     "service_tier": (str,),
 }
 """The settings for which the OpenResponses schema has no null, and so get a placeholder when unknown."""
-NULLABLE_SETTING_TYPES: dict[str, tuple[type, ...]] = {
+NULLABLE_SETTING_TYPES: Final[dict[str, tuple[type, ...]]] = {
     "instructions": (str,),
     "reasoning": (dict,),
     "max_output_tokens": (int,),
@@ -52,17 +52,17 @@ NULLABLE_SETTING_TYPES: dict[str, tuple[type, ...]] = {
     "prompt_cache_key": (str,),
 }
 
-INVENTED_ID = "resp_atif_"
+INVENTED_ID: Final = "resp_atif_"
 """How the id of a response begins when its step has none."""
-IMPLIED_REASONS = {"max_output_tokens": ["length"], "content_filter": ["content_filter"]}
+IMPLIED_REASONS: Final = {"max_output_tokens": ["length"], "content_filter": ["content_filter"]}
 """The finish reasons that an incomplete response stands for, unless its metadata names others."""
 
-_COUNTS = ("prompt_tokens", "completion_tokens", "cached_tokens", slots.REASONING_TOKENS, slots.TOTAL_TOKENS)
-_ANY_SETTING = SETTING_TYPES | NULLABLE_SETTING_TYPES | {"metadata": (dict,)}
-_ALL_UNSET = ",".join(SETTING_TYPES)
-_ERROR_CODES = frozenset({"server_error", "rate_limit_exceeded", "invalid_prompt"})
+_COUNTS: Final = ("prompt_tokens", "completion_tokens", "cached_tokens", slots.REASONING_TOKENS, slots.TOTAL_TOKENS)
+_ANY_SETTING: Final = SETTING_TYPES | NULLABLE_SETTING_TYPES | {"metadata": (dict,)}
+_ALL_UNSET: Final = ",".join(SETTING_TYPES)
+_ERROR_CODES: Final = frozenset({"server_error", "rate_limit_exceeded", "invalid_prompt"})
 # An invented id never starts with `fc_`: those are the provider's own, and travel on to chat and ATIF.
-_ID_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "item", "function_call_output": "fco"}
+_ID_PREFIXES: Final = {"message": "msg", "reasoning": "rs", "function_call": "item", "function_call_output": "fco"}
 
 
 def id_seed(trajectory: AtifTrajectory) -> str:

@@ -1,15 +1,15 @@
 """The content of Responses items, read once for every route, so that chat and ATIF get the same text."""
 
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.formats.chat import ChatPart, FilePart, ImagePart, TextPart, chat_spelling
 from spanloom.formats.content import marker
 from spanloom.losses import Loss, Losses
 
-TEXT_TYPES = frozenset({"input_text", "output_text", "text", "summary_text", "reasoning_text"})
-_PART_TYPES = TEXT_TYPES | {"refusal", "input_image", "input_file", "input_audio", "input_video"}
-_MEDIA_FIELDS = ("image_url", "detail", "file_id", "file_data", "file_url", "filename")
+TEXT_TYPES: Final = frozenset({"input_text", "output_text", "text", "summary_text", "reasoning_text"})
+_PART_TYPES: Final = TEXT_TYPES | {"refusal", "input_image", "input_file", "input_audio", "input_video"}
+_MEDIA_FIELDS: Final = ("image_url", "detail", "file_id", "file_data", "file_url", "filename")
 
 
 def read_output(output: Any, losses: Losses) -> str | list[ChatPart]:

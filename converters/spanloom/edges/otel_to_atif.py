@@ -1,5 +1,7 @@
 """OTel to ATIF: each reconstructed conversation as a trajectory, embedded in its parent's."""
 
+from typing import Final
+
 from pydantic import ValidationError
 
 from spanloom.audit import CallAudit, audit_leftovers, audit_lost_calls, audit_texts, explain_refusal
@@ -29,8 +31,8 @@ from spanloom.spans.facts import Facts, facts_of
 from spanloom.spans.tools import add_tools, read_tools
 from spanloom.spans.values import as_name
 
-_NO_FACTS = Facts()
-_TRACE_LOSSES = (Loss.SPAN_MERGED, Loss.VALUE_INVALID)
+_NO_FACTS: Final = Facts()
+_TRACE_LOSSES: Final = (Loss.SPAN_MERGED, Loss.VALUE_INVALID)
 """Of the losses from reading a trace, those that belong to no one span."""
 
 

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.compiled import bounded
@@ -14,13 +14,15 @@ from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_HEX = re.compile("(?!0+$)[0-9a-f]+")  # All zeros means "no id" in OTLP, and a reader may fold upper case.
-_STATUS_CODES = {"unset": 0, "ok": 1, "error": 2}
+_EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+_HEX: Final = re.compile("(?!0+$)[0-9a-f]+")  # All zeros means "no id" in OTLP, and a reader may fold upper case.
+_STATUS_CODES: Final = {"unset": 0, "ok": 1, "error": 2}
 _INTERNAL, _CLIENT = 1, 3
-_TOOLS = "gen_ai.tool.definitions"
+_TOOLS: Final = "gen_ai.tool.definitions"
 # Attributes whose value is data. Any other nested object is a namespace, and is written with dotted keys.
-_DATA = frozenset({"gen_ai.tool.call.arguments", "gen_ai.tool.call.result", "gen_ai.input", "gen_ai.output", _TOOLS})
+_DATA: Final = frozenset(
+    {"gen_ai.tool.call.arguments", "gen_ai.tool.call.result", "gen_ai.input", "gen_ai.output", _TOOLS}
+)
 
 
 def otel_to_otlp(trace: OtelTrace, *, resource: Json | None = None) -> Json:

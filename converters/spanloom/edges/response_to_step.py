@@ -1,5 +1,7 @@
 """What a `Response` says about its model call, written on the agent step: the inverse of `atif_to_responses`."""
 
+from typing import Final
+
 from spanloom import jsonio
 from spanloom.edges.atif_to_responses import (
     IMPLIED_REASONS,
@@ -15,7 +17,7 @@ from spanloom.formats.response import Response, ResponseUsage
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
-_SETTINGS = (*SETTING_TYPES, *NULLABLE_SETTING_TYPES)
+_SETTINGS: Final = (*SETTING_TYPES, *NULLABLE_SETTING_TYPES)
 
 
 def describe_call(step: AtifStep, extra: Json, response: Response, losses: Losses) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from typing import Any
+from typing import Any, Final
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -24,7 +24,7 @@ from spanloom.formats.otel import (
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
-_INLINE = re.compile(r"data:([^;,]+);base64,")
+_INLINE: Final = re.compile(r"data:([^;,]+);base64,")
 
 
 def input_message(step: AtifStep, losses: Losses) -> OtelMessage:

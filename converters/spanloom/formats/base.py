@@ -1,10 +1,12 @@
 """What the models of all four formats share."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
 
+from spanloom import jsonio
 from spanloom.losses import Losses
 
 P = ParamSpec("P")
@@ -70,7 +72,11 @@ def members_of(model: Model) -> dict[str, Any]:
 
 
 class NestedTools(list[dict[str, Any]]):
-    """Tool definitions that are known to be in chat's spelling already."""
+    """Tool definitions that are known to be in chat's spelling already. Traces share them, so they never change."""
+
+    @cached_property
+    def text(self) -> bytes:
+        return jsonio.dumps(self)
 
 
 class Document(Model):

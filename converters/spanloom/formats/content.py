@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Any, cast, get_args
+from typing import Any, Final, cast, get_args
 
 from spanloom import jsonio
 from spanloom.formats import slots
@@ -23,8 +23,8 @@ from spanloom.formats.atif import (
 from spanloom.losses import Loss, Losses
 
 _IMAGE_TYPES, _AUDIO_TYPES = get_args(ImageType), get_args(AudioType)
-_SUBTYPES = {"jpg": "jpeg", "mp3": "mpeg", "m4a": "mp4", "x-wav": "wav"}
-_SUBTYPE = re.compile(r"data:\w+/([\w-]+)|(?!data:)[^?#]*\.(\w+)(?:[?#]|$)")
+_SUBTYPES: Final = {"jpg": "jpeg", "mp3": "mpeg", "m4a": "mp4", "x-wav": "wav"}
+_SUBTYPE: Final = re.compile(r"data:\w+/([\w-]+)|(?!data:)[^?#]*\.(\w+)(?:[?#]|$)")
 
 
 def parse_time(timestamp: str) -> datetime:

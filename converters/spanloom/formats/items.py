@@ -1,21 +1,21 @@
 """Responses items: their kinds, and which `Response` produced which."""
 
 from itertools import compress
-from typing import Any
+from typing import Any, Final
 
 from spanloom.formats.base import members_of, with_extras
 from spanloom.formats.response import OutputItem, Response, new_output_item
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
-OUTPUT_TYPES = frozenset({"reasoning", "function_call", "custom_tool_call", "mcp_call"})
+OUTPUT_TYPES: Final = frozenset({"reasoning", "function_call", "custom_tool_call", "mcp_call"})
 """With assistant messages, the items that a `Response.output` must account for."""
-ITEM_OFFSET = "atif_item_offset"
+ITEM_OFFSET: Final = "atif_item_offset"
 """`Response.metadata`: where in `items` a call that produced nothing took place."""
 
-_ACCOUNTED = OUTPUT_TYPES | {"message"}
-_OTHER_TYPES = frozenset({"message", "compaction", "item_reference", "mcp_list_tools"})
-_IDENTITY = ("call_id", "name", "arguments", "input")
+_ACCOUNTED: Final = OUTPUT_TYPES | {"message"}
+_OTHER_TYPES: Final = frozenset({"message", "compaction", "item_reference", "mcp_list_tools"})
+_IDENTITY: Final = ("call_id", "name", "arguments", "input")
 
 
 def item_type(item: Json) -> str:

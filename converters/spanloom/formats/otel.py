@@ -272,7 +272,8 @@ class OtelTrace(Document):
 
 
 def only_trace_id(trace_ids: Iterable[str]) -> str:
-    distinct = set(trace_ids) - {""}
+    distinct = set(trace_ids)
+    distinct.discard("")
     if len(distinct) > 1:
         raise ValueError(f"the spans name {len(distinct)} different trace ids; group them by trace_id first")
     return distinct.pop() if distinct else ""

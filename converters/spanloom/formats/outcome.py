@@ -2,12 +2,13 @@
 
 import re
 from functools import lru_cache
+from typing import Final
 
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifStep
 from spanloom.jsonio import Json
 
-INCOMPLETE_REASONS = {
+INCOMPLETE_REASONS: Final = {
     "length": "max_output_tokens",
     "max_tokens": "max_output_tokens",
     "max_output_tokens": "max_output_tokens",
@@ -17,16 +18,18 @@ INCOMPLETE_REASONS = {
 }
 """The finish reasons that stop an answer short, and what Responses calls each."""
 
-_NORMAL_ENDS = (
+_NORMAL_ENDS: Final = (
     *("stop", "end_turn", "end_of_turn", "stop_sequence", "completed", "complete", "finished", "finish", "done", "end"),
     *("eos", "eos_token", "tool_calls", "tool_call", "tool_use", "function_call", "function_calls"),
 )
-_ANY_NORMAL = f"(?:{'|'.join(_NORMAL_ENDS).replace('_', '_?')})*"
+_ANY_NORMAL: Final = f"(?:{'|'.join(_NORMAL_ENDS).replace('_', '_?')})*"
 """LangChain joins the reasons of a stream's chunks into one word, such as `tool_callsstop`."""
-_NORMAL = re.compile(f"{_ANY_NORMAL}|none|null")  # An empty word, `none` and `null` say that no reason was recorded.
-_FOR_TOOLS = re.compile(f"{_ANY_NORMAL}(?:tool|function)(?:_|call|use)")
-_ENUM_MEMBER = re.compile(r"<?(?:\w+\.)+([\w-]+)(?:: [^<>]*>)?")
-_WORD_BREAK = re.compile(r"[- ]|(?<=[a-z])(?=[A-Z])")
+_NORMAL: Final = re.compile(
+    f"{_ANY_NORMAL}|none|null"
+)  # An empty word, `none` and `null` say that no reason was recorded.
+_FOR_TOOLS: Final = re.compile(f"{_ANY_NORMAL}(?:tool|function)(?:_|call|use)")
+_ENUM_MEMBER: Final = re.compile(r"<?(?:\w+\.)+([\w-]+)(?:: [^<>]*>)?")
+_WORD_BREAK: Final = re.compile(r"[- ]|(?<=[a-z])(?=[A-Z])")
 
 
 def _plain(reason: str) -> str:

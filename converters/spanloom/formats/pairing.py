@@ -1,5 +1,6 @@
 """Results that name no call answer the open calls in order, when there are as many of one as of the other."""
 
+from spanloom.compiled import bounded
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifStep, AtifTrajectory, new_observation
 from spanloom.formats.base import with_losses
@@ -23,8 +24,11 @@ def pair_by_order(calls: list[str], results: list[str | None]) -> list[int] | No
     return order if len(order) == len(calls) else None
 
 
+@bounded
 def with_paired_results(trajectory: AtifTrajectory) -> AtifTrajectory:
     """The trajectory, or a copy of it in which results without a `source_call_id` have been given one."""
+    if not trajectory.subagent_trajectories and not any(map(_has_unlinked_result, trajectory.steps)):
+        return trajectory
     losses = Losses(trajectory.losses)
     steps = [_paired(step, losses) if step.tool_calls else step for step in trajectory.steps]
     children = trajectory.subagent_trajectories
@@ -36,6 +40,11 @@ def with_paired_results(trajectory: AtifTrajectory) -> AtifTrajectory:
         update={"steps": steps} | ({} if same_children else {"subagent_trajectories": paired_children})
     )
     return with_losses(copy, losses)
+
+
+def _has_unlinked_result(step: AtifStep) -> bool:
+    observation = step.observation
+    return observation is not None and any(result.source_call_id is None for result in observation.results)
 
 
 def _paired(step: AtifStep, losses: Losses) -> AtifStep:

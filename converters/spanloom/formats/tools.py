@@ -1,13 +1,14 @@
 """Tool definitions in their two spellings: nested under `function` in chat and ATIF, flat in Responses and OTel."""
 
 from collections.abc import Iterable
+from typing import Final
 
 from spanloom.formats.base import NestedTools
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
-_MEMBERS = {"name": str, "description": str, "parameters": dict, "strict": bool}
-_FLAT: Json = {"type": "function", "name": "", "description": None, "parameters": None, "strict": None}
+_MEMBERS: Final = {"name": str, "description": str, "parameters": dict, "strict": bool}
+_FLAT: Final[Json] = {"type": "function", "name": "", "description": None, "parameters": None, "strict": None}
 
 
 def function_of(tool: Json) -> Json | None:

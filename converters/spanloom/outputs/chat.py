@@ -1,5 +1,7 @@
 """`chat`: one row per conversation, with OpenAI chat-completions messages."""
 
+from typing import Final
+
 from spanloom import jsonio
 from spanloom.edges.responses_to_chat import atif_to_chat
 from spanloom.formats.chat import ChatPart, FilePart, ImagePart, Message, TextPart
@@ -11,9 +13,9 @@ from spanloom.outputs.shapes import ANY_OBJECT, TEXT, list_of, nullable, one_of,
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.documents import trajectory_of_rows
 
-_FUNCTION = record({"name": TEXT}, description=TEXT, parameters=ANY_OBJECT, strict={"type": "boolean"})
-TOOLS = list_of(typed("function", function=_FUNCTION))
-IMAGE_URL = typed("image_url", image_url=record({"url": TEXT}, detail=one_of(("auto", "low", "high"))))
+_FUNCTION: Final = record({"name": TEXT}, description=TEXT, parameters=ANY_OBJECT, strict={"type": "boolean"})
+TOOLS: Final = list_of(typed("function", function=_FUNCTION))
+IMAGE_URL: Final = typed("image_url", image_url=record({"url": TEXT}, detail=one_of(("auto", "low", "high"))))
 
 
 def _openai_part(part: ChatPart, role: str, losses: Losses) -> Json:
@@ -85,6 +87,6 @@ def _schemas() -> dict[str, Json]:
     return {"chat": row_schema(messages=messages, tools=TOOLS)}
 
 
-OUTPUT = Output(
+OUTPUT: Final = Output(
     _write, _schemas, Reader(read_row, lambda row: trajectory_of_rows([row], "chat"), rank=3), is_dataset=True
 )

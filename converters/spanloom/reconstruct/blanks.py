@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from copy import copy
+from typing import Final
 
 from spanloom.formats.otel import NEVER, OtelMessage
 from spanloom.losses import Loss, Losses
@@ -12,9 +13,9 @@ from spanloom.reconstruct.pieces import ASSISTANT
 from spanloom.reconstruct.scopes import Scope
 from spanloom.spans.facts import Tokens
 
-_REACH = 8
+_REACH: Final = 8
 """How many calls on each side in time a span is compared with."""
-_PLAIN_WORDS = re.compile(r"[A-Za-z0-9 ]{4,40}|\w{2,40}")
+_PLAIN_WORDS: Final = re.compile(r"[A-Za-z0-9 ]{4,40}|\w{2,40}")
 """Text that reads the same inside JSON or a printed object."""
 
 

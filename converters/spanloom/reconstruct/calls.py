@@ -143,8 +143,12 @@ class Call:
                     break
 
     def _finish_reasons(self) -> list[str]:
-        on_messages = (message.finish_reason for message in reversed(self.reply) if message.finish_reason)
-        return self.facts.finish_reasons or list(on_messages)[:1]
+        if self.facts.finish_reasons:
+            return self.facts.finish_reasons
+        for message in reversed(self.reply):
+            if reason := message.finish_reason:
+                return [reason]
+        return []
 
     def split(self) -> None:
         """Fill `pieces` and `reply_pieces`. Most traces are converted without them, so this is done on demand."""

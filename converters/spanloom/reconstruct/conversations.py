@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from dataclasses import dataclass, field
 from heapq import nlargest
+from typing import Final
 
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.otel import NEVER, OtelSpan, OtelToolCallPart, OtelToolCallResponsePart
@@ -18,36 +18,36 @@ from spanloom.reconstruct.threads import threads_of
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import Kind
 
-_MAX_DEPTH = 32
+_MAX_DEPTH: Final = 32
 """Conversations nested deeper than this are embedded beside their parents, so that the document can be written."""
-_DELEGATORS = 8
+_DELEGATORS: Final = 8
 """Only this many of the longest conversations are tried as the parent of a subagent."""
 
 
-@dataclass(slots=True, eq=False)
 class Conversation:
-    calls: Thread
-    scope: Scope
-    kind: str = "side"
-    """`main`, `subagent` or `side`."""
-    parent: Conversation | None = None
-    tool_span: OtelSpan | None = None
-    """The tool span that it ran under."""
-    caller: Call | None = None
-    """For a subagent that runs beside its parent in the span tree: the parent's call that was waiting for it."""
-    depth: int = 0
-    children: list[Conversation] = field(default_factory=list)
+    def __init__(self, calls: Thread, scope: Scope) -> None:
+        self.calls = calls
+        self.scope = scope
+        self.kind = "side"
+        """`main`, `subagent` or `side`."""
+        self.parent: Conversation | None = None
+        self.tool_span: OtelSpan | None = None
+        """The tool span that it ran under."""
+        self.caller: Call | None = None
+        """For a subagent that runs beside its parent in the span tree: the parent's call that was waiting for it."""
+        self.depth = 0
+        self.children: list[Conversation] = []
 
 
-@dataclass(slots=True)
 class Reconstruction:
     """The conversations of one trace."""
 
-    conversations: list[Conversation]
-    """The main one first, and each parent before its children."""
-    tree: SpanTree
-    losses: Losses
-    """Those of the trace as a whole."""
+    def __init__(self, conversations: list[Conversation], tree: SpanTree, losses: Losses) -> None:
+        self.conversations = conversations
+        """The main one first, and each parent before its children."""
+        self.tree = tree
+        self.losses = losses
+        """Those of the trace as a whole."""
 
 
 def _prominence(conversation: Conversation) -> tuple[int, float]:
@@ -66,7 +66,7 @@ def _refusal(tree: SpanTree) -> Rejected:
         detail = "The model calls hold no messages. They may be in log records that are not in the input. "
         detail += "Otherwise content capture was off, or they were masked or left out of the export."
         return Rejected(Reason.NO_MESSAGE_CONTENT, detail)
-    return Rejected(Reason.NO_MODEL_CALL, f"None of the trace's {len(spans)} spans is a model call.")
+    return Rejected(Reason.NO_MODEL_CALL, f"No span of the trace is a model call. It has {len(spans)}.")
 
 
 def reconstruct(spans: list[OtelSpan]) -> Reconstruction:
@@ -79,7 +79,7 @@ def reconstruct(spans: list[OtelSpan]) -> Reconstruction:
     for scope in tree.scopes:
         calls = [call for call in scope.calls if call not in skipped] if skipped else scope.calls
         if calls and (threads := threads_of(calls, scope.tools, tree.copies, losses)):
-            longest = max(threads, key=len)
+            longest = threads[0] if len(threads) == 1 else max(threads, key=len)
             if ends_in_chat(longest) and (rest := split_afterthought(longest, _recorders(scope, tree))):
                 threads.append(rest)
             by_scope[scope] = [Conversation(thread, scope) for thread in threads]

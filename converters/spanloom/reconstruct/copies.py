@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from copy import copy
+from typing import Final
 
 from spanloom.formats.otel import NEVER
 from spanloom.losses import Loss
@@ -10,7 +11,7 @@ from spanloom.reconstruct.pieces import agrees, keys
 from spanloom.spans.facts import Facts, Tokens
 from spanloom.spans.kinds import AGENT, CALL, GATEWAY, REQUESTS, WRAPPER, Kind
 
-_ENDS = 32
+_ENDS: Final = 32
 """A span is compared with at most this many of the first calls below it, and of the last, to keep the work linear."""
 
 Candidate = tuple[Call, Kind, int | None]
@@ -49,13 +50,27 @@ def _repeats(outer: Call, inner: Call) -> bool:
 
 
 def with_gaps_filled(own: Facts, other: Facts, *, usage: bool) -> Facts:
+    """`own` itself if the other adds nothing, and else a copy."""
+    takes_tokens = usage and not any(own.tokens)
+    takes_cost = usage and not own.cost and other.cost is not None
+    if not (
+        takes_tokens
+        or takes_cost
+        or (other.model and not own.model)
+        or (other.requested_model and not own.requested_model)
+        or (other.tools and not own.tools)
+        or (other.agent and not own.agent)
+        or (other.conversation and not own.conversation)
+        or (other.session and not own.session)
+    ):
+        return own
     facts = copy(own)
     facts.model, facts.requested_model = own.model or other.model, own.requested_model or other.requested_model
     facts.tools, facts.agent = own.tools or other.tools, own.agent or other.agent
     facts.conversation, facts.session = own.conversation or other.conversation, own.session or other.session
-    if usage and not any(own.tokens):
+    if takes_tokens:
         facts.tokens = Tokens(*[a if b is None else b for a, b in zip(own.tokens, other.tokens, strict=True)])
-    if usage and not own.cost and other.cost is not None:
+    if takes_cost:
         facts.cost = other.cost
     return facts
 
@@ -70,7 +85,7 @@ def _complete(inner: Call, outer: Call, *, alone: bool) -> None:
     if not alone:
         return
     if inner.is_blank:  # What shows that the messages are not all is on the span that has them.
-        inner.content_span, shown = outer.content_span, outer.facts
+        inner.facts, inner.content_span, shown = copy(inner.facts), outer.content_span, outer.facts
         inner.facts.previous_response_id = inner.facts.previous_response_id or shown.previous_response_id
         inner.facts.stored_input, inner.facts.has_dropped = shown.stored_input, shown.has_dropped
         inner.facts.response_status = inner.facts.response_status or shown.response_status

@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable
 from itertools import pairwise
+from typing import Final
 
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, Thread, same_prompt
 from spanloom.reconstruct.pieces import ASSISTANT, is_silent
 
-_REACH = 4
+_REACH: Final = 4
 """How many threads that end in one reply are compared with each history, which keeps the work linear."""
 
 

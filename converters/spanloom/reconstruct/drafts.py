@@ -5,6 +5,7 @@ only the user's message for every call of a tool loop, and then the calls are tu
 """
 
 from collections.abc import Hashable
+from typing import Final
 
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, Thread, differ, media_in, prompt_texts
@@ -12,9 +13,9 @@ from spanloom.reconstruct.link import Linker
 from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, arguments_key, keys
 from spanloom.reconstruct.tool_runs import ToolRuns
 
-_SHORT = 20
+_SHORT: Final = 20
 """A user message of at most this many characters, such as "yes", is one that people do repeat."""
-_REPEAT = 4
+_REPEAT: Final = 4
 """A draft's reply is looked for among this many of the last pieces of its own history."""
 
 

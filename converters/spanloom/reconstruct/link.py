@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from itertools import accumulate, islice
 from operator import attrgetter
+from typing import Final
 
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, same_prompt
@@ -27,11 +28,11 @@ from spanloom.reconstruct.pieces import (
 )
 
 # These two bounds keep the work linear.
-_REACH = 12
+_REACH: Final = 12
 """How many earlier calls that match one clue are considered, and how many later ones."""
-_CLUES = 48
+_CLUES: Final = 48
 """How many clues are looked up for one call."""
-DISTINCTIVE = 40
+DISTINCTIVE: Final = 40
 """A reply this long is taken to be the same reply wherever it shows up."""
 
 Test = Callable[[Call], bool]

@@ -1,7 +1,7 @@
 """Which of several threads is the user's conversation, and not a classifier, a title or a discarded draft."""
 
 from bisect import bisect_right
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.formats.otel import NEVER, OtelSpan, OtelTextPart
@@ -11,9 +11,9 @@ from spanloom.reconstruct.link import DISTINCTIVE
 from spanloom.reconstruct.pieces import ASSISTANT
 from spanloom.spans.facts import recorded_output
 
-_REACH = 8
+_REACH: Final = 8
 """How many earlier threads, or calls, are looked at for each one, which keeps the work linear."""
-_ANSWER_KEYS = frozenset({"answer", "content", "final_output", "output", "reply", "response", "result", "text"})
+_ANSWER_KEYS: Final = frozenset({"answer", "content", "final_output", "output", "reply", "response", "result", "text"})
 
 
 def _squeezed(text: str) -> str:

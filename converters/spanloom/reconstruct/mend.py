@@ -3,15 +3,16 @@
 from bisect import bisect_right
 from collections.abc import Hashable
 from itertools import pairwise
+from typing import Final
 
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, prompt_texts, same_prompt
 from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, Piece, agrees, begins, is_silent, keys
 
 # These two bounds keep the work linear.
-_LATER_HISTORIES = 8
+_LATER_HISTORIES: Final = 8
 """How many later histories are tried for one call."""
-_CONTEXT = 32
+_CONTEXT: Final = 32
 """How many pieces are restored before the previous call's reply. Earlier ones are known from that call."""
 
 

@@ -1,7 +1,6 @@
 """OTel messages to ATIF steps. A result is linked to its call by id, or else by order."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Final, Literal
 
 from spanloom.formats import slots
 from spanloom.formats.atif import (
@@ -32,19 +31,19 @@ from spanloom.reconstruct.pieces import is_positional
 from spanloom.reconstruct.step_content import as_json, content_part, finite, result_content
 from spanloom.spans.places import MASKS
 
-_NEVER_NAN = frozenset({str, int, bool, type(None)})
-_SOURCES: dict[str, Literal["user", "system"]] = {"user": "user", "system": "system", "developer": "system"}
+_NEVER_NAN: Final = frozenset({str, int, bool, type(None)})
+_SOURCES: Final[dict[str, Literal["user", "system"]]] = {"user": "user", "system": "system", "developer": "system"}
 
 
-@dataclass(slots=True, eq=False)
 class ToolUse:
     """A tool call, and its result once there is one."""
 
-    call: AtifToolCall
-    step: AtifStep
-    recorded_id: str | None
-    result: AtifObservationResult | None = None
-    has_span: bool = False
+    def __init__(self, call: AtifToolCall, step: AtifStep, recorded_id: str | None) -> None:
+        self.call = call
+        self.step = step
+        self.recorded_id = recorded_id
+        self.result: AtifObservationResult | None = None
+        self.has_span = False
 
 
 def observe(step: AtifStep, result: AtifObservationResult) -> AtifObservationResult:

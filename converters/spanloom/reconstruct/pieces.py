@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from spanloom import jsonio
 from spanloom.formats.otel import (
@@ -23,8 +23,11 @@ from spanloom.formats.otel import (
     new_otel_message,
 )
 
-ASSISTANT, TOOL_CALL, TOOL_RESULT, COMPACTION = "assistant", "tool call", "tool result", "compaction"
-SAID_BY_MODEL = (ASSISTANT, TOOL_CALL)
+ASSISTANT: Final = "assistant"
+TOOL_CALL: Final = "tool call"
+TOOL_RESULT: Final = "tool result"
+COMPACTION: Final = "compaction"
+SAID_BY_MODEL: Final = (ASSISTANT, TOOL_CALL)
 
 
 class Piece(NamedTuple):

@@ -5,6 +5,7 @@ than the recording, and contradicts nothing in it. A replay that does contradict
 """
 
 from collections.abc import Callable, Hashable
+from typing import Final
 
 from spanloom import jsonio
 from spanloom.formats.otel import OtelReasoningPart, new_otel_message
@@ -22,8 +23,8 @@ from spanloom.reconstruct.pieces import (
 )
 from spanloom.reconstruct.tool_runs import ToolRuns, arguments_of
 
-_NO_ARGUMENTS = jsonio.canonical({})
-_MATCHES: tuple[Callable[[Piece], Hashable], ...] = (
+_NO_ARGUMENTS: Final = jsonio.canonical({})
+_MATCHES: Final[tuple[Callable[[Piece], Hashable], ...]] = (
     lambda piece: (piece.key, piece.call_id),
     lambda piece: None if is_positional(piece.call_id, piece.text) else piece.call_id,
     lambda piece: piece.key,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from spanloom.formats.otel import NEVER, OtelSpan, time_order
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
@@ -13,30 +11,43 @@ from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import AGENT, CALL, JUDGE, REQUESTS, TOOL, Kind
 
 
-@dataclass(slots=True, eq=False)
 class Scope:
     """Calls that may belong to one conversation. Threads never cross from one scope to another."""
 
-    kind: Kind | None
-    """That of the judge, tool or agent span that opens it; None at the top of the trace."""
-    outer: Scope | None
-    span: OtelSpan | None
-    calls: list[Call]
-    tools: list[OtelSpan]
+    def __init__(self, kind: Kind | None, outer: Scope | None, span: OtelSpan | None) -> None:
+        self.kind = kind
+        """That of the judge, tool or agent span that opens it; None at the top of the trace."""
+        self.outer = outer
+        self.span = span
+        self.calls: list[Call] = []
+        self.tools: list[OtelSpan] = []
 
 
-@dataclass(slots=True)
 class SpanTree:
     """What a walk over the span tree found."""
 
-    scopes: list[Scope]
-    """Outer ones first."""
-    copies: list[Call]
-    spans: list[tuple[OtelSpan, int]]
-    """Every span with its depth, each parent before its children."""
-    by_id: dict[str, OtelSpan]
-    top_agents: list[OtelSpan]
-    """The agent spans that are part of the top scope."""
+    def __init__(self, spans: list[tuple[OtelSpan, int]], by_id: dict[str, OtelSpan]) -> None:
+        self.spans = spans
+        """Every span with its depth, each parent before its children."""
+        self.by_id = by_id
+        self.scopes: list[Scope] = []
+        """Outer ones first."""
+        self.copies: list[Call] = []
+        self.top_agents: list[OtelSpan] = []
+        """The agent spans that are part of the top scope."""
+
+
+def _descend(
+    tops: list[str], children: dict[str | None, list[str]], by_id: dict[str, OtelSpan], into: list[tuple[OtelSpan, int]]
+) -> None:
+    """Append these spans and all below them, and take those out of `children`."""
+    pending = [(span_id, 0) for span_id in reversed(tops)]
+    while pending:
+        span_id, depth = pending.pop()
+        into.append((by_id[span_id], depth))
+        if span_id in children:
+            for child in reversed(children.pop(span_id)):
+                pending.append((child, depth + 1))
 
 
 def _tree_order(by_id: dict[str, OtelSpan], losses: Losses) -> list[tuple[OtelSpan, int]]:
@@ -57,18 +68,7 @@ def _tree_order(by_id: dict[str, OtelSpan], losses: Losses) -> list[tuple[OtelSp
         losses.add(Loss.ROOT_MISSING)
     ordered: list[tuple[OtelSpan, int]] = []
 
-    def descend(tops: list[str]) -> None:
-        levels = [iter(tops)]
-        while levels:
-            for span_id in levels[-1]:
-                ordered.append((by_id[span_id], len(levels) - 1))
-                if span_id in children:
-                    levels.append(iter(children.pop(span_id)))
-                    break
-            else:
-                levels.pop()
-
-    descend(children.pop(None))
+    _descend(children.pop(None), children, by_id, ordered)
     for span_id in sorted(filter(None, children)) if children else ():
         path: dict[str, None] = {}
         while span_id in children and span_id not in path:
@@ -78,7 +78,7 @@ def _tree_order(by_id: dict[str, OtelSpan], losses: Losses) -> list[tuple[OtelSp
             losses.add(Loss.PARENT_CYCLE)
             first = min((by_id[member] for member in list(path)[list(path).index(span_id) :]), key=time_order)
             children[first.parent_span_id].remove(first.span_id)
-            descend([first.span_id])
+            _descend([first.span_id], children, by_id, ordered)
     return ordered
 
 
@@ -86,7 +86,7 @@ def read_tree(spans: list[OtelSpan], losses: Losses) -> SpanTree:
     splitter = Splitter()
     by_id = {span.span_id: span for span in spans}
     ordered = _tree_order(by_id, losses)
-    top = Scope(None, None, None, [], [])
+    top = Scope(None, None, None)
     scopes = [top]
     candidates: list[Candidate] = []
     above: dict[int, tuple[Scope, OtelSpan | None, int | None]] = {0: (top, None, None)}  # By depth.
@@ -98,11 +98,11 @@ def read_tree(spans: list[OtelSpan], losses: Losses) -> SpanTree:
         if kind is TOOL or kind is JUDGE:
             if kind is TOOL:
                 scope.tools.append(span)
-            scopes.append(scope := Scope(kind, scope, span, [], []))
+            scopes.append(scope := Scope(kind, scope, span))
             above[depth + 1] = scope, None, None
             continue
         if kind is AGENT:
-            scopes.append(scope := Scope(kind, scope, span, [], []))
+            scopes.append(scope := Scope(kind, scope, span))
             agent = span
         if kind is CALL or span.output_messages or (span.input_messages and span.operation in REQUESTS):
             scope.calls.append(call := Call(span, facts, agent, splitter))
@@ -114,8 +114,10 @@ def read_tree(spans: list[OtelSpan], losses: Losses) -> SpanTree:
     if skipped := set(copies):
         for scope in scopes:
             scope.calls = [call for call in scope.calls if call not in skipped]
-    kept, top_agents = _merge_top_agents(scopes)
-    return SpanTree(kept, copies, ordered, by_id, top_agents)
+    tree = SpanTree(ordered, by_id)
+    tree.copies = copies
+    tree.scopes, tree.top_agents = _merge_top_agents(scopes)
+    return tree
 
 
 def _merge_top_agents(scopes: list[Scope]) -> tuple[list[Scope], list[OtelSpan]]:

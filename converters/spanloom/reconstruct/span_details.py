@@ -94,9 +94,9 @@ def describe(step: AtifStep, call: Call, spans: dict[str, OtelSpan], losses: Los
         extra = _with_carried(extra, facts, losses)
     if facts.unreadable:
         losses.extend(facts.unreadable)
-    model, metrics = facts.model or facts.requested_model, _metrics(facts)
-    # Assigning these one by one through pydantic would take a twentieth of the whole conversion.
-    step.__dict__.update(timestamp=timestamp, model_name=model, metrics=metrics, llm_call_count=1, extra=extra)
+    fields: Json = step.__dict__  # Assigning through pydantic would take a twentieth of the whole conversion.
+    fields["timestamp"], fields["model_name"] = timestamp, facts.model or facts.requested_model
+    fields["metrics"], fields["llm_call_count"], fields["extra"] = _metrics(facts), 1, extra
 
 
 def _failure(call: Call) -> Json:

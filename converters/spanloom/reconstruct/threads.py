@@ -1,5 +1,7 @@
 """The calls of one scope, as threads: each a run of calls that continue one another."""
 
+from typing import Final
+
 from spanloom.formats.otel import NEVER, OtelMessage, OtelSpan
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.align import align
@@ -13,7 +15,7 @@ from spanloom.reconstruct.mend import choose_answers, mend_inputs
 from spanloom.reconstruct.pieces import ASSISTANT, COMPACTION, SAID_BY_MODEL, Splitter, keys
 from spanloom.reconstruct.tool_runs import ToolRuns
 
-_OPEN_THREADS = 8
+_OPEN_THREADS: Final = 8
 """How many recent threads under one parent span a call may be joined to."""
 
 

@@ -6,7 +6,7 @@ over, and is no second record of a matched call, shows that a model's tool call 
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from spanloom.formats.otel import NEVER, OtelSpan, new_call_part, time_order
 from spanloom.losses import Loss
@@ -20,7 +20,7 @@ from spanloom.reconstruct.transcripts import Transcript
 from spanloom.spans.facts import facts_of
 from spanloom.spans.history import writable
 
-_REACH = 16
+_REACH: Final = 16
 """In a turn with very many tool calls, each is compared with this many spans on either side of its position."""
 
 

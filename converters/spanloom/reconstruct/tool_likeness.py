@@ -5,7 +5,7 @@ Frameworks wrap and print what they record. For the call `get_weather({"city": "
 """
 
 import re
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.formats.otel import OtelSpan
@@ -13,8 +13,8 @@ from spanloom.reconstruct.messages_to_steps import ToolUse
 from spanloom.reconstruct.tool_runs import tool_name
 from spanloom.spans.facts import facts_of
 
-_WORD = re.compile(r"\\[nrt]|([^\W_]+)")
-_COMPARED = 2000
+_WORD: Final = re.compile(r"\\[nrt]|([^\W_]+)")
+_COMPARED: Final = 2000
 """How many characters of each text are compared."""
 
 

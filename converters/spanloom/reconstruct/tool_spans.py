@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Hashable
 from functools import cached_property
+from typing import Final
 
 from pydantic import ValidationError
 
@@ -21,7 +22,7 @@ from spanloom.reconstruct.tool_runs import start_of, tool_name
 from spanloom.spans.facts import Facts, facts_of
 from spanloom.spans.history import writable
 
-_REACH = 16
+_REACH: Final = 16
 
 
 def _call_key(use: ToolUse) -> bytes | str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from operator import attrgetter
+from typing import Final
 
 import orjson
 
@@ -22,8 +22,7 @@ from spanloom.rows.origin import Origin
 from spanloom.spans.scores import as_score
 from spanloom.spans.values import as_count, as_name, as_number, as_object, as_time, first_of
 
-_CALL_ID, _SOURCE_CALL_ID = attrgetter("tool_call_id"), attrgetter("source_call_id")
-_RESPONSES_USAGE = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
+_RESPONSES_USAGE: Final = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 
 
 @dataclass(slots=True, eq=False)
@@ -82,7 +81,11 @@ def _unanswered(step: AtifStep) -> int:
     calls, observation = step.tool_calls, step.observation
     if not calls or not observation:
         return len(calls or ())
-    return len(set(map(_CALL_ID, calls)).difference(map(_SOURCE_CALL_ID, observation.results)))
+    waiting = {call.tool_call_id for call in calls}
+    for result in observation.results:
+        if (call_id := result.source_call_id) is not None:
+            waiting.discard(call_id)
+    return len(waiting)
 
 
 def _conversation(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent_id: str | None) -> Conversation:

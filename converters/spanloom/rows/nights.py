@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime, timedelta
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.otel import OtelSpan, OtelTrace
@@ -10,9 +10,9 @@ from spanloom.rows.options import RowOptions
 from spanloom.spans.facts import facts_of
 from spanloom.spans.kinds import JUDGE, WRAPPER
 
-_ULID = re.compile(r"01[0-9A-HJKMNP-TV-Z]{24}")
-_ULID_DIGITS = str.maketrans("ABCDEFGHJKMNPQRSTVWXYZ", "abcdefghijklmnopqrstuv")
-_CLOCK_SKEW = timedelta(hours=1)
+_ULID: Final = re.compile(r"01[0-9A-HJKMNP-TV-Z]{24}")
+_ULID_DIGITS: Final = str.maketrans("ABCDEFGHJKMNPQRSTVWXYZ", "abcdefghijklmnopqrstuv")
+_CLOCK_SKEW: Final = timedelta(hours=1)
 
 
 class Elsewhere(NamedTuple):

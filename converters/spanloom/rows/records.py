@@ -9,11 +9,13 @@ from spanloom.jsonio import Json
 from spanloom.rows.documents import document_trace_id, documents_in
 from spanloom.rows.options import Source
 from spanloom.spans.layouts import trace_id_of
-from spanloom.spans.records import ParsedRecords, parse_records, spans_in
+from spanloom.spans.records import ParsedRecords, parse_records
 
 
 def parse_source(records: Sequence[bytes], source: Source, depth: int) -> ParsedRecords:
-    return parse_records(records, depth, spans_in if source == "spans" else partial(documents_in, source=source))
+    if source == "spans":
+        return parse_records(records, depth, is_private=True)
+    return parse_records(records, depth, partial(documents_in, source=source))
 
 
 def shared_trace_id(values: list[Json], source: Source) -> str:

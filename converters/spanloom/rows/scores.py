@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import Final
 
 from spanloom.formats.otel import OtelTrace
 from spanloom.rows.conversations import Conversation
 from spanloom.spans.facts import facts_of
 from spanloom.spans.scores import Score
 
-_WHEN = attrgetter("time", "order")
+_WHEN: Final = attrgetter("time", "order")
 
 
 def latest(scores: Iterable[Score]) -> dict[str, Score]:

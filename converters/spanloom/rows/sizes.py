@@ -1,12 +1,14 @@
 """Refusing a trace whose rows, in all the formats asked for, would take too much memory."""
 
+from typing import Final
+
 from spanloom import jsonio
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.base import members_of
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.options import Limits
 
-_STEP_BYTES = 2000
+_STEP_BYTES: Final = 2000
 """About what each further format adds to each step, however little is said in it: ids, times, usage and settings."""
 
 

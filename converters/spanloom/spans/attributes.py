@@ -7,30 +7,35 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, Final
 
 from spanloom.formats.otel import name_splits
 from spanloom.jsonio import Json
 
-INDEXED = "indexed"
+INDEXED: Final = "indexed"
 """Among the found values when the span spreads a list over keys such as `gen_ai.prompt.0.role`."""
 
 
-class _Level:
-    """The keys, dotted or not, that matter in one object of a span's attributes."""
+class _Key:
+    """A key, dotted or not, that matters in one object of a span's attributes."""
 
-    __slots__ = ("branches", "others", "winners")
+    def __init__(self, fact: str | None, *, wins: bool, below: dict[str, _Key] | None) -> None:
+        self.fact = fact
+        self.wins = wins
+        """Whether it is the fact's preferred spelling, and cannot be a branch too."""
+        self.below = below
+        """The keys that matter in its value, if that is an object."""
 
-    def __init__(self, paths: dict[str, str], winning: set[str], prefix: str = "") -> None:
-        below: dict[str, dict[str, str]] = {}
-        for path, fact in paths.items():
-            for head, rest in name_splits(path):
-                below.setdefault(head, {})[rest] = fact
-        self.winners = {key: fact for key, fact in paths.items() if prefix + key in winning and key not in below}
-        """The keys that hold a fact under its preferred spelling."""
-        self.others = {key: fact for key, fact in paths.items() if key not in self.winners}
-        """Those that hold a fact under another spelling, or that can be a branch too."""
-        self.branches = {key: _Level(inner, winning, f"{prefix}{key}.") for key, inner in below.items()}
+
+def _keys(paths: dict[str, str], winning: set[str], prefix: str = "") -> dict[str, _Key]:
+    below: dict[str, dict[str, str]] = {}
+    for path, fact in paths.items():
+        for head, rest in name_splits(path):
+            below.setdefault(head, {})[rest] = fact
+    keys = {key: _Key(fact, wins=prefix + key in winning, below=None) for key, fact in paths.items()}
+    for key, inner in below.items():
+        keys[key] = _Key(paths.get(key), wins=False, below=_keys(inner, winning, f"{prefix}{key}."))
+    return keys
 
 
 class AttributeFinder:
@@ -43,7 +48,7 @@ class AttributeFinder:
 
     def __init__(self, spellings: Mapping[str, tuple[str, ...]], lists: Iterable[str]) -> None:
         paths = {name: fact for fact, names in spellings.items() for name in names}
-        self._top = _Level(paths, {names[0] for names in spellings.values()})
+        self._top = _keys(paths, {names[0] for names in spellings.values()})
         self._list_prefixes = tuple(f"{name}." for name in lists if "." in name)
 
     def find(self, attributes: Json) -> Json:
@@ -51,25 +56,24 @@ class AttributeFinder:
         found: Json = {}
         spare: list[tuple[str, Any]] = []
         pending = [(attributes, self._top)]
-        for members, level in pending:
-            winners, branches, others = level.winners, level.branches, level.others
-            for key in members:
-                if key in winners:
-                    if (value := members[key]) is not None:
-                        found[winners[key]] = value
-                elif key in branches:
-                    value = members[key]
-                    if type(value) is dict:
-                        pending.append((value, branches[key]))
-                    if key in others:
-                        spare.append((others[key], value))
-                elif key in others:
-                    spare.append((others[key], members[key]))
-                elif members is attributes and "." in key and key.startswith(self._list_prefixes):
-                    found[INDEXED] = True
+        for members, keys in pending:
+            for name, value in members.items():
+                key = keys.get(name)
+                if key is None:
+                    if members is attributes and "." in name and name.startswith(self._list_prefixes):
+                        found[INDEXED] = True
+                    continue
+                if key.below is not None and type(value) is dict:
+                    pending.append((value, key.below))
+                if key.fact is None or value is None:
+                    continue
+                if key.wins:
+                    found[key.fact] = value
+                else:
+                    spare.append((key.fact, value))
         for fact, value in spare:
             # Summaries write 0 and "" for what they do not know, so any other value replaces those.
-            if (value and not found[fact]) if fact in found else value is not None:
+            if fact not in found or (value and not found[fact]):
                 found[fact] = value
         return found
 

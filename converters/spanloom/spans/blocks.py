@@ -1,6 +1,6 @@
 """Providers' content blocks that a tracer recorded as JSON text, told apart from texts that are JSON."""
 
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.formats.otel import OtelPart, OtelTextPart, OtelToolCallPart
@@ -8,7 +8,7 @@ from spanloom.losses import Losses
 from spanloom.spans.parts import looks_like_parts, read_parts
 from spanloom.spans.values import as_list, as_object, parsed
 
-_MEMBERS = {
+_MEMBERS: Final = {
     "thinking": ({"thinking"}, {"signature"}),
     "redacted_thinking": ({"data"},),
     "reasoning": ({"signature"}, {"id", "summary"}),

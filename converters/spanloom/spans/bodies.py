@@ -4,7 +4,7 @@ The providers are OpenAI (chat and Responses), Anthropic, Gemini and Bedrock, an
 Their members seldom share a name with another meaning, so one reader serves them all, under any dialect.
 """
 
-from typing import Any
+from typing import Any, Final
 
 from spanloom.formats.outcome import is_normal_end
 from spanloom.jsonio import Json
@@ -12,7 +12,7 @@ from spanloom.spans.normal import Recorded
 from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_name, as_object, first_of, listed, parsed
 
-_COUNTS = {
+_COUNTS: Final = {
     name: fact
     for fact, names in {
         "prompt_tokens": "prompt_tokens input_tokens inputTokens promptTokens prompt_token_count promptTokenCount "
@@ -30,18 +30,21 @@ _COUNTS = {
     }.items()
     for name in names.split()
 }
-_SETTINGS = {
+_SETTINGS: Final = {
     "temperature": ("temperature",),
     "top_p": ("top_p", "topP"),
     "max_output_tokens": ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens"),
 }
-_OPTIONS = ("config", "generation_config", "generationConfig", "inferenceConfig", "toolConfig", "kwargs")
+_OPTIONS: Final = ("config", "generation_config", "generationConfig", "inferenceConfig", "toolConfig", "kwargs")
 """Gemini, Bedrock and traced functions keep part of a request in these members."""
-_REASONS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+_PLAIN_MESSAGE: Final = frozenset({"role", "parts", "content", "tool_calls", "finish_reason"})
+_REASONS: Final = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 
 
 def fill_from_request(span: Recorded, body: Json, *, has_prompt: bool = False) -> None:
     """`has_prompt` says that the messages which were read open with the system prompt, so the body's is a copy."""
+    if len(body) == 1 and "messages" in body:
+        return
     for name in _OPTIONS:
         if type(body.get(name)) is dict:
             body = body[name] | body
@@ -71,6 +74,8 @@ def offer_tools(span: Recorded, tools: Any) -> None:
 def fill_from_response(span: Recorded, body: Json, messages: list[Any], *, has_prompt: bool) -> None:
     """`messages` are the body's own, as recorded."""
     message = as_object(read_printed(messages[0])) if messages else {}
+    if len(body) == 1 and "messages" in body and message.keys() <= _PLAIN_MESSAGE:
+        return
     about = as_object(as_object(message.get("message")).get("kwargs")) or as_object(message.get("message")) or message
     if type(meta := message.get("meta")) is dict:  # Haystack keeps there what others keep around the message.
         body = meta | body

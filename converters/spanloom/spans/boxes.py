@@ -1,12 +1,12 @@
 """Traces in which Orq's store has boxed every text as `{"string": ...}`, and not only the messages."""
 
-from typing import Any
+from typing import Any, Final
 
 from spanloom.compiled import bounded
 from spanloom.jsonio import Json
 from spanloom.spans.normal import Recorded
 
-_LABELS = ("operation", "kind_hint", "requested_model", "model")
+_LABELS: Final = ("operation", "kind_hint", "requested_model", "model")
 
 
 def has_boxed_labels(spans: list[Recorded]) -> bool:

@@ -1,5 +1,7 @@
 """The input, instructions and output of a span in normal form, from the best attribute that holds each."""
 
+from typing import Final
+
 from spanloom.formats.otel import OtelMessage, OtelPart
 from spanloom.losses import Loss, Losses
 from spanloom.spans.attributes import INDEXED, remove
@@ -10,7 +12,7 @@ from spanloom.spans.places import Found, find_entries, holds_call_data, search
 from spanloom.spans.values import as_object, first_of, parsed
 from spanloom.spans.vocabulary import Vocabulary
 
-_PROMPT_ROLES = ("system", "developer")
+_PROMPT_ROLES: Final = ("system", "developer")
 
 
 Content = tuple[list[OtelMessage] | None, list[OtelPart] | None, list[OtelMessage] | None]
@@ -38,8 +40,9 @@ def read_content(span: Recorded, history: HistoryReader, vocabulary: Vocabulary,
     return asked, history.read_instructions(found["instructions"], span.input_losses), answered
 
 
-def _dropped(span: Recorded, *counts: str) -> bool:
-    return first_of(span.raw, *counts) not in (None, 0, "0")
+def _dropped(span: Recorded, count: str, other_spelling: str) -> bool:
+    raw = span.raw
+    return (count in raw or other_spelling in raw) and first_of(raw, count, other_spelling) not in (None, 0, "0")
 
 
 def _read_input(

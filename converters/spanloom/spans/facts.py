@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from spanloom.formats import slots
 from spanloom.formats.otel import OtelSpan
@@ -14,12 +14,17 @@ from spanloom.spans.scores import Score, noted_scores
 from spanloom.spans.values import as_count, as_name, as_number, as_object, first_of, listed, parsed, unboxed
 from spanloom.spans.vocabulary import VOCABULARY, Vocabulary
 
-_SETTINGS: dict[str, Callable[[Any, Losses], Any]] = {  # Inferred as floats, compiled code would make the count one.
+_SETTINGS: Final[
+    dict[str, Callable[[Any, Losses], Any]]
+] = {  # Inferred as floats, compiled code would make the count one.
     "temperature": as_number,
     "top_p": as_number,
     "max_output_tokens": as_count,
 }
-_SLOTS = frozenset(slots.SPAN_ATTRIBUTES)
+_SLOTS: Final = frozenset(slots.SPAN_ATTRIBUTES)
+_OTHER_COUNTS: Final = frozenset({"completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens"})
+_cached: Final = vars(OtelSpan)["_facts"].__get__
+_cache: Final = vars(OtelSpan)["_facts"].__set__
 
 
 class Tokens(NamedTuple):
@@ -30,7 +35,7 @@ class Tokens(NamedTuple):
     reasoning: int | None = None
 
 
-NO_TOKENS = Tokens()
+NO_TOKENS: Final = Tokens()
 
 
 class Facts:
@@ -81,7 +86,7 @@ class Facts:
 def facts_of(span: OtelSpan) -> Facts:
     """They follow from the span's fields alone. The reader works them out as it goes, and other spans on first use."""
     try:
-        facts: Facts = _CACHE.__get__(span)
+        facts: Facts = _cached(span)
     except AttributeError:
         found = VOCABULARY.finder.find(VOCABULARY.finder.gather_lists(span.attributes))
         kind = VOCABULARY.classify(span.span_type, span.operation, span.name, found)[0]
@@ -95,9 +100,6 @@ def recorded_output(span: OtelSpan) -> Any:
         if (value := span.attribute(name)) is not None:
             return unboxed(value)
     return None
-
-
-_CACHE = vars(OtelSpan)["_facts"]
 
 
 def learn_facts(span: OtelSpan, kind: Kind, found: Json, vocabulary: Vocabulary) -> Facts:
@@ -128,7 +130,7 @@ def learn_facts(span: OtelSpan, kind: Kind, found: Json, vocabulary: Vocabulary)
         _add_tool_facts(facts, found, vocabulary)
     else:
         _add_call_facts(facts, found)
-    _CACHE.__set__(span, facts)
+    _cache(span, facts)
     return facts
 
 
@@ -161,14 +163,14 @@ def _tool_output(result: Any) -> Any:
 
 
 def _add_call_facts(facts: Facts, found: Json) -> None:
-    faults, get = Losses(), found.get
-    facts.model, facts.requested_model = as_name(get("model")), as_name(get("requested_model"))
-    facts.tools = get("tools")
+    faults = Losses()
+    facts.model, facts.requested_model = as_name(found.get("model")), as_name(found.get("requested_model"))
+    facts.tools = found.get("tools")
     if "response_id" in found:
         facts.response_id = as_name(found["response_id"])
     if "previous_response_id" in found or "stored_input" in found or "dropped" in found:
-        facts.previous_response_id = as_name(get("previous_response_id"))
-        facts.stored_input, facts.has_dropped = as_name(get("stored_input")), "dropped" in found
+        facts.previous_response_id = as_name(found.get("previous_response_id"))
+        facts.stored_input, facts.has_dropped = as_name(found.get("stored_input")), "dropped" in found
     if "response_status" in found:
         facts.response_status = as_name(found["response_status"])
     if "finish_reasons" in found:
@@ -176,21 +178,27 @@ def _add_call_facts(facts: Facts, found: Json) -> None:
     if "choices" in found:
         facts.choices = as_count(found["choices"], faults) or 1
     if "temperature" in found or "top_p" in found or "max_output_tokens" in found:
-        settings = {name: read(get(name), faults) for name, read in _SETTINGS.items()}
+        settings = {name: read(found.get(name), faults) for name, read in _SETTINGS.items()}
         facts.settings = {name: value for name, value in settings.items() if value is not None}
-    facts.tokens = Tokens(
-        as_count(get("prompt_tokens"), faults),
-        as_count(get("completion_tokens"), faults),
-        as_count(found["cached_tokens"], faults) if "cached_tokens" in found else None,
-        as_count(found["cache_write_tokens"], faults) if "cache_write_tokens" in found else None,
-        as_count(found["reasoning_tokens"], faults) if "reasoning_tokens" in found else None,
-    )
-    if facts.tokens.cached or facts.tokens.cache_write or facts.tokens.reasoning:
-        facts.tokens = _whole_counts(facts.tokens, as_count(get("total_tokens"), Losses()))
+    if "prompt_tokens" in found or not _OTHER_COUNTS.isdisjoint(found):
+        facts.tokens = _tokens(found, faults)
     if "cost" in found:
         facts.cost = as_number(found["cost"], faults)
     if faults:
         facts.unreadable = faults
+
+
+def _tokens(found: Json, faults: Losses) -> Tokens:
+    tokens = Tokens(
+        as_count(found.get("prompt_tokens"), faults),
+        as_count(found.get("completion_tokens"), faults),
+        as_count(found.get("cached_tokens"), faults),
+        as_count(found.get("cache_write_tokens"), faults),
+        as_count(found.get("reasoning_tokens"), faults),
+    )
+    if tokens.cached or tokens.cache_write or tokens.reasoning:
+        return _whole_counts(tokens, as_count(found.get("total_tokens"), Losses()))
+    return tokens
 
 
 def _whole_counts(tokens: Tokens, total: int | None) -> Tokens:

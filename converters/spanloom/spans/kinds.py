@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from typing import Final
 
 
 class Kind(StrEnum):
@@ -19,12 +20,19 @@ class Kind(StrEnum):
 
 
 # Looking a member up on an enum class takes five times as long as looking up a global.
-CALL, TOOL, AGENT, JUDGE, GATEWAY, WRAPPER, OTHER, UNKNOWN = Kind
+CALL: Final = Kind.CALL
+TOOL: Final = Kind.TOOL
+AGENT: Final = Kind.AGENT
+JUDGE: Final = Kind.JUDGE
+GATEWAY: Final = Kind.GATEWAY
+WRAPPER: Final = Kind.WRAPPER
+OTHER: Final = Kind.OTHER
+UNKNOWN: Final = Kind.UNKNOWN
 
-REQUESTS = ("chat", "responses")
+REQUESTS: Final = ("chat", "responses")
 """The operations by which a gateway's span says that it is one request to a model."""
 
-COMMON_WORDS = {
+COMMON_WORDS: Final = {
     CALL: "chat chat_completion chat_completions responses completion text_completion generate_content llm",
     TOOL: "tool execute_tool",
     AGENT: "agent invoke_agent subagent",
@@ -35,7 +43,7 @@ COMMON_WORDS = {
 }
 """The span types and operations that mean the same whoever wrote them. Each dialect may add its own."""
 
-_FIRST_WORD = re.compile(r"\s*([\w-]*)")
+_FIRST_WORD: Final = re.compile(r"\s*([\w-]*)")
 
 
 def first_word(text: str | None) -> str:

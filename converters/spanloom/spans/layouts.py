@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
 from spanloom.errors import Reason, Rejected
 from spanloom.jsonio import MAX_DEPTH, Json
 from spanloom.spans import otlp
 from spanloom.spans.values import as_list, as_name
 
-ENVELOPE_KEYS = ("spans", "data", "items", "span", "trace", "search", "result")
-_SPAN_KEYS = frozenset({"span_id", "spanId", "_id", "attributes", "summary", "parent_span_id", "parent_id"})
-_INVALID_TRACE_ID = re.compile(r"(0x)?[0-]{16,}")
-_OTHER_STORES = {
+ENVELOPE_KEYS: Final = ("spans", "data", "items", "span", "trace", "search", "result")
+_SPAN_KEYS: Final = frozenset({"span_id", "spanId", "_id", "attributes", "summary", "parent_span_id", "parent_id"})
+_INVALID_TRACE_ID: Final = re.compile(r"(0x)?[0-]{16,}")
+_OTHER_STORES: Final = {
     "Jaeger": ("traceID", "spanID", "operationName"),
     "Zipkin": ("localEndpoint",),
     "Langfuse": (
@@ -26,7 +26,7 @@ _OTHER_STORES = {
     "LangSmith": ("run_type", "dotted_order", "runs", "langsmith"),
 }
 """Members by which a download from each is known."""
-_DATADOG_SPANS = (
+_DATADOG_SPANS: Final = (
     {"ml_app", "spans"},
     {"ml_app", "span_id"},
     {"span_id", "start_ns", "meta"},
@@ -34,7 +34,7 @@ _DATADOG_SPANS = (
     {"span_id", "resource", "service", "meta"},
 )
 """Members that occur together in Datadog's layouts: three of LLM Observability, then two of APM."""
-_INSTEAD = {
+_INSTEAD: Final = {
     "Jaeger": "Fetch the traces from its /api/v3/traces, which gives OTLP/JSON, or save them with a collector.",
     "Zipkin": "Send the application's OTLP spans to a collector, and convert its files.",
     "Langfuse": "Add an OTLP exporter to the tracer provider that its SDK uses, and convert a collector's files.",

@@ -1,21 +1,21 @@
 """Log records that hold a model call's messages. Each belongs to a span, and is read as one of its events."""
 
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.jsonio import Json
 from spanloom.spans.values import as_object, listed
 
-LOGS = "spanloom.logs"
+LOGS: Final = "spanloom.logs"
 """The member that marks a record as a group of log records: those of one span in one export request, in their order.
 
 Each is `{"name", "time", "attributes", "body"}`, with the time in nanoseconds.
 """
-ONE_BY_ONE = "spanloom.logged_one_by_one"
+ONE_BY_ONE: Final = "spanloom.logged_one_by_one"
 """An attribute of a span whose every message was a log record of its own, so that any of them may have been lost."""
-UNORDERED = "spanloom.logs_unordered"
+UNORDERED: Final = "spanloom.logs_unordered"
 """An event that says that the order of the messages before it is a guess."""
-WHOLE_CALL = "gen_ai.client.inference.operation.details"
+WHOLE_CALL: Final = "gen_ai.client.inference.operation.details"
 REQUEST_BODY, RESPONSE_BODY = "api_request_body", "api_response_body"
 """Claude Code's log records for what it sent and got."""
 

@@ -1,6 +1,6 @@
 """Copies of one span: in flight and finished, summary and detail, repeated exports."""
 
-from typing import Any
+from typing import Any, Final
 
 from spanloom.compiled import bounded
 from spanloom.jsonio import Json
@@ -9,10 +9,12 @@ from spanloom.spans.attributes import remove
 from spanloom.spans.values import as_status
 from spanloom.spans.vocabulary import VOCABULARY
 
-END_KEYS = ("ended_at", "end_time", "endTimeUnixNano", "end_time_unix_nano")
-_WHOLE_VALUES = frozenset({"input", "output", "messages", "message", "prompt", "completion", "definitions", "call"})
+END_KEYS: Final = ("ended_at", "end_time", "endTimeUnixNano", "end_time_unix_nano")
+_WHOLE_VALUES: Final = frozenset(
+    {"input", "output", "messages", "message", "prompt", "completion", "definitions", "call"}
+)
 """Objects that are content. Two recordings of them are never blended."""
-_MOST_COPIES = 16
+_MOST_COPIES: Final = 16
 """How many of a span's differing copies are read: the bound that keeps the work linear."""
 
 

@@ -1,7 +1,7 @@
 """One message as any provider spells it, as an OTel message."""
 
 from itertools import groupby
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.compiled import bounded
@@ -31,7 +31,7 @@ from spanloom.spans.parts import (
 from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_list, as_name, as_object, listed, unboxed
 
-ROLES = {
+ROLES: Final = {
     alias: role
     for role, aliases in {
         "system": "system",
@@ -42,21 +42,21 @@ ROLES = {
     }.items()
     for alias in aliases.split()
 }
-_ITEM_ROLES = {
+_ITEM_ROLES: Final = {
     **dict.fromkeys((*CALL_TYPES, "reasoning", "thinking", "refusal"), "assistant"),
     **dict.fromkeys(RESULT_TYPES, "tool"),
     "compaction": "system",
 }
 """Responses items that are no message stand for a message of one part."""
-_WRAPPERS = ("message", "delta", "kwargs", "data")
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
-_MEDIA_FIELDS = ("images", "audio", "attachments", "experimental_attachments")
+_WRAPPERS: Final = ("message", "delta", "kwargs", "data")
+_REASONING_FIELDS: Final = ("reasoning_content", "reasoning", "thinking")
+_MEDIA_FIELDS: Final = ("images", "audio", "attachments", "experimental_attachments")
 """Where some clients keep media beside a message's content. They are not read."""
-_READ_FIELDS = frozenset({
+_READ_FIELDS: Final = frozenset({
     *("role", "type", "parts", "content", "text", "name", "finish_reason", "refusal"),
     *("tool_calls", "function_call", "tool_call_id", *_REASONING_FIELDS),
 })  # fmt: skip
-_CONTENT_FIELDS = _READ_FIELDS - {"role", "type", "name"}
+_CONTENT_FIELDS: Final = _READ_FIELDS - {"role", "type", "name"}
 
 
 def _role(value: Any) -> str | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Final
 
 from spanloom.formats import slots
 from spanloom.formats.otel import look_up
@@ -21,9 +21,10 @@ from spanloom.spans.otlp import key_values
 from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_name, as_object, listed, parsed, unboxed
 
-INPUT, OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
+INPUT: Final = "gen_ai.input.messages"
+OUTPUT: Final = "gen_ai.output.messages"
 
-STANDARD = {
+STANDARD: Final = {
     "operation": "gen_ai.operation.name",
     "span_type": "orq.span_type",
     "kind": "spanloom.kind",  # A `Kind`, where a dialect knows better than the span's type and operation.

@@ -1,7 +1,7 @@
 """Content parts as each provider spells them, as OTel parts. A new spelling is a row in `READERS` or `UNTYPED`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.compiled import bounded
@@ -27,8 +27,8 @@ from spanloom.spans.values import as_list, as_name, as_object, first_of, listed,
 Reader = Callable[[Json], OtelPart | None]
 """Returns None for a part that is malformed."""
 
-TEXT_KEYS = frozenset({"type", "kind", "text", "content"})
-_CALL_IDS = ("tool_call_id", "toolCallId", "toolUseId", "ref")
+TEXT_KEYS: Final = frozenset({"type", "kind", "text", "content"})
+_CALL_IDS: Final = ("tool_call_id", "toolCallId", "toolUseId", "ref")
 
 
 def _keeping(part: OtelPart, raw: Json, read: frozenset[str]) -> OtelPart:
@@ -181,16 +181,22 @@ def _data(raw: Json) -> OtelPart | None:
     return None if value is None else new_text_part(content=jsonio.as_text(value))
 
 
-CONTENT_READERS: dict[str, Reader] = {
+CONTENT_READERS: Final[dict[str, Reader]] = {
     **dict.fromkeys(("text", "input_text", "output_text"), _text),
     **dict.fromkeys(("image", "image_url", "input_image"), _media("image")),
     **dict.fromkeys(("audio", "input_audio"), _media("audio")),
     **dict.fromkeys(("uri", "blob", "file", "input_file", "document"), _media("")),
 }
 """The parts that a tool's result can be made of."""
-CALL_TYPES = ("tool_call", "tool_use", "tool-call", "function_call", "function", "custom_tool_call")
-RESULT_TYPES = ("tool_call_response", "tool_result", "tool-result", "function_call_output", "custom_tool_call_output")
-READERS: dict[str, Reader] = {
+CALL_TYPES: Final = ("tool_call", "tool_use", "tool-call", "function_call", "function", "custom_tool_call")
+RESULT_TYPES: Final = (
+    "tool_call_response",
+    "tool_result",
+    "tool-result",
+    "function_call_output",
+    "custom_tool_call_output",
+)
+READERS: Final[dict[str, Reader]] = {
     **CONTENT_READERS,
     **dict.fromkeys(CALL_TYPES, read_call),
     **dict.fromkeys(RESULT_TYPES, read_result),
@@ -201,7 +207,7 @@ READERS: dict[str, Reader] = {
     "data": _data,
 }
 """By a part's `type`, or A2A's `kind`."""
-UNTYPED: dict[str, Reader] = {
+UNTYPED: Final[dict[str, Reader]] = {
     **dict.fromkeys(("function_call", "functionCall", "toolUse", "toolRequest", "tool_call"), read_call),
     **dict.fromkeys(("function_response", "functionResponse", "toolResponse"), read_result),
     "tool_call_result": _haystack_result,
@@ -215,7 +221,7 @@ UNTYPED: dict[str, Reader] = {
     **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData", "media"), _media("")),
 }
 """Gemini, Bedrock, Genkit and Haystack name a part's type by the key that holds it."""
-_BY_MEMBER: dict[str, Reader] = {
+_BY_MEMBER: Final[dict[str, Reader]] = {
     "tool_name": read_call,
     "origin": _haystack_result,
     **dict.fromkeys(("reasoning", "reasoning_text"), _reasoning),
@@ -260,8 +266,8 @@ def read_parts(raws: list[Any], losses: Losses, read: Reader | None = None) -> l
     return parts
 
 
-_TELLING_KEYS = frozenset(UNTYPED) - {"reasoning", "image", "document", "media"}
-_UNTYPED_SHAPES = (
+_TELLING_KEYS: Final = frozenset(UNTYPED) - {"reasoning", "image", "document", "media"}
+_UNTYPED_SHAPES: Final = (
     *({"text"}, {"text", "metadata"}, {"image"}, {"document"}, {"media"}),
     *({"tool_name", "arguments", "id", "extra"}, {"result", "origin", "error"}),
 )
@@ -281,8 +287,8 @@ def looks_like_parts(value: Any) -> bool:
     )
 
 
-_RESULT_PART_KEYS = TEXT_KEYS | {"annotations", "cache_control", "citations", "_meta", "logprobs"}
-_MEDIA_KEYS = _RESULT_PART_KEYS | {
+_RESULT_PART_KEYS: Final = TEXT_KEYS | {"annotations", "cache_control", "citations", "_meta", "logprobs"}
+_MEDIA_KEYS: Final = _RESULT_PART_KEYS | {
     *("source", "image_url", "detail", "data", "mimeType", "mime_type", "modality", "uri", "input_audio"),
     *("file", "file_id", "file_url", "file_data", "filename"),
 }

@@ -2,8 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.compiled import bounded
@@ -15,8 +14,8 @@ from spanloom.spans.streams import assembled, server_events
 from spanloom.spans.values import as_list, as_object, first_of, parsed, unboxed
 from spanloom.spans.vocabulary import Vocabulary
 
-_INPUT_KEYS = ("messages", "message", "input", "contents", "items", "prompt")
-_OUTPUT_KEYS = (
+_INPUT_KEYS: Final = ("messages", "message", "input", "contents", "items", "prompt")
+_OUTPUT_KEYS: Final = (
     "messages",
     "choices",
     "candidates",
@@ -29,38 +28,46 @@ _OUTPUT_KEYS = (
     "combined_chunk_content",
     "content",
 )
-_TEXT_KEYS = ("prompt", "completion", "combined_chunk_content")
-_EARLIER_TURNS = ("history", "chat_history", "chatHistory", "message_history", "conversation_history")
+_TEXT_KEYS: Final = ("prompt", "completion", "combined_chunk_content")
+_EARLIER_TURNS: Final = ("history", "chat_history", "chatHistory", "message_history", "conversation_history")
 """Where some requests keep all but the last message. These are not read."""
-_ENVELOPES = ("kwargs", "args", "body", "request", "response", "result")
+_ENVELOPES: Final = ("kwargs", "args", "body", "request", "response", "result")
 """Where a body is when a tracer records a function's arguments or a whole HTTP exchange."""
-_LABELS = ("type", "mime_type")
+_LABELS: Final = ("type", "mime_type")
 """Where attributes are nested, `gen_ai.output.type` and `input.mime_type` lie inside places for messages."""
-_CALL_MEMBER = re.compile(
+_CALL_MEMBER: Final = re.compile(
     rb'"(choices|candidates|delta|usage|(tool|function)_?calls?|toolUse|(finish|stop|done|completion)_?reason)":'
     rb'|"(output_?text|generation_id|eval_count)":'
     rb'|"role":"(system|developer|user|human|assistant|ai|model|tool)"|"type":"(text|tool[_-]\w+|function)"',
     re.IGNORECASE,
 )
-_JSON_START = re.compile(r'\s*(\[\s*(\{|$)|\{\s*("|$))')
-_FLATTENED = re.compile(r"(system|developer|user): ")
+_JSON_START: Final = re.compile(r'\s*(\[\s*(\{|$)|\{\s*("|$))')
+_FLATTENED: Final = re.compile(r"(system|developer|user): ")
 """The start of a conversation that a tracer wrote out as one text."""
-MASKS = ("[REDACTED]", "[MASKED]", "__REDACTED__")
+MASKS: Final = ("[REDACTED]", "[MASKED]", "__REDACTED__")
 
 
-@dataclass(slots=True)
 class Found:
     """What one place holds."""
 
-    entries: list[Any]
-    body: Json | None = None
-    """The request or response around the entries, which may hold instructions, tools or an outcome."""
-    cut: bool = False
-    missing: bool = False
-    """There were messages, or more of them, but they were masked or not exported."""
-    alternatives: bool = False
-    bare: bool = False
-    """Not shaped like messages, so it counts only on a model call that has nothing better."""
+    def __init__(
+        self,
+        entries: list[Any],
+        *,
+        body: Json | None = None,
+        cut: bool = False,
+        missing: bool = False,
+        bare: bool = False,
+    ) -> None:
+        self.entries = entries
+        self.body = body
+        """The request or response around the entries, which may hold instructions, tools or an outcome."""
+        self.cut = cut
+        self.missing = missing
+        """There were messages, or more of them, but they were masked or not exported."""
+        self.bare = bare
+        """Not shaped like messages, so it counts only on a model call that has nothing better."""
+        self.alternatives = False
 
 
 def search(
@@ -73,7 +80,9 @@ def search(
     """
     places = vocabulary.inputs if role == "user" else vocabulary.outputs
     best: tuple[tuple[bool, ...], str, Found, Losses] | None = None
-    for place in filter(values.__contains__, places):
+    for place in places:
+        if place not in values:
+            continue
         value, repairs = values[place], Losses()
         expected = place in vocabulary.message_lists or (
             type(value) is dict and "0" in value and place.startswith("gen_ai.")

@@ -3,16 +3,18 @@
 import ast
 import re
 import warnings
-from typing import Any
+from typing import Any, Final
 
 from spanloom.compiled import bounded
 from spanloom.jsonio import MAX_DEPTH
 
-_START = re.compile(r"""\s*+[\[(]*+\s*+(?:\{'|[A-Z]\w*+\(\s*+\w++=)""")
-_CODE = r"<(?:function|class) [^<>]{1,200}+(?:<\w++>[^<>]{0,200}+)*+>"
+_START: Final = re.compile(r"""\s*+[\[(]*+\s*+(?:\{'|[A-Z]\w*+\(\s*+\w++=)""")
+_CODE: Final = r"<(?:function|class) [^<>]{1,200}+(?:<\w++>[^<>]{0,200}+)*+>"
 """A function or class, as a tool's definition may hold. It is read as None."""
-_STRING_OR_ENUM = re.compile(r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")|<[\w.]++: ('\w*+'|\d++)>""" + "|" + _CODE)
-_MOST_CHARACTERS = 8_000_000
+_STRING_OR_ENUM: Final = re.compile(
+    r"""('(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")|<[\w.]++: ('\w*+'|\d++)>""" + "|" + _CODE
+)
+_MOST_CHARACTERS: Final = 8_000_000
 """A syntax tree takes many times the memory of its text."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.formats import slots
@@ -34,10 +34,10 @@ from spanloom.spans.normal import INPUT, Around, Recorded
 from spanloom.spans.values import as_name, as_number, as_status, as_time, is_true, listed
 from spanloom.spans.vocabulary import VOCABULARY, Vocabulary
 
-REPAIRS = "spanloom.repairs"
+REPAIRS: Final = "spanloom.repairs"
 """Under this key a caller that repaired a span's JSON passes on the `Losses` that counted it."""
 
-_DURATIONS = (("duration_ms", 1e-3), ("duration_ns", 1e-9), ("duration", 1e-3))
+_DURATIONS: Final = (("duration_ms", 1e-3), ("duration_ns", 1e-9), ("duration", 1e-3))
 
 
 def read_trace(raws: Iterable[object], *, trace_id: str = "", vocabulary: Vocabulary = VOCABULARY) -> OtelTrace:

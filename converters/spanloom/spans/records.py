@@ -5,9 +5,8 @@ A record is one JSON value, or a span or log record that was cut out of an OTLP 
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any
+from typing import Any, Final
 
 from msgspec.json import encode
 
@@ -20,22 +19,23 @@ from spanloom.spans.layouts import unwrap
 from spanloom.spans.reader import REPAIRS
 from spanloom.spans.repeats import RepeatParser
 
-_JSON, _PROTOBUF = b"\0j", b"\0p"
-_REPETITIVE_BYTES = 256_000
-"""A smaller trace repeats too little to repay the search for repeats."""
-_LARGE_TRACE_BYTES = 32_000_000
+_JSON: Final = b"\0j"
+_PROTOBUF: Final = b"\0p"
+_REPETITIVE_BYTES: Final = 256_000
+"""A smaller trace repeats too little of its histories to repay the search for them."""
+_LARGE_TRACE_BYTES: Final = 32_000_000
 
 Contents = Callable[[Any], Iterable[Json | Rejected]]
 """Gives what a parsed record holds."""
 
 
-@dataclass(slots=True)
 class ParsedRecords:
-    values: list[Json] = field(default_factory=list)
-    """The spans or documents. What had to be repaired in one is noted in it, under `REPAIRS`."""
-    faults: list[tuple[int, Rejected]] = field(default_factory=list)
-    """The position of each record that could not be read, and why."""
-    duplicates: int = 0
+    def __init__(self) -> None:
+        self.values: list[Json] = []
+        """The spans or documents. What had to be repaired in one is noted in it, under `REPAIRS`."""
+        self.faults: list[tuple[int, Rejected]] = []
+        """The position of each record that could not be read, and why."""
+        self.duplicates = 0
 
 
 def prefix_for(resource: Json, *, is_protobuf: bool = False) -> bytes:
@@ -111,13 +111,16 @@ def _parse_prefixed(record: bytes, depth: int, resources: dict[bytes, Json]) -> 
     return span | {REPAIRS: repairs} if repairs else span
 
 
-def parse_records(records: Sequence[bytes], depth: int, contents: Contents = spans_in) -> ParsedRecords:
+def parse_records(
+    records: Sequence[bytes], depth: int, contents: Contents = spans_in, *, is_private: bool = False
+) -> ParsedRecords:
+    """`is_private` says that no value will be changed or handed out, so that traces may share what they repeat."""
     parsed = ParsedRecords()
     resources: dict[bytes, Json] = {}
     by_length: dict[int, list[bytes]] = {}  # Cheaper than hashing every byte, as few records have the same length.
     size = sum(map(len, records))
     is_large, known = size > _LARGE_TRACE_BYTES, dict[bytes, Json]()
-    repeats = RepeatParser(depth) if contents is spans_in and size > _REPETITIVE_BYTES else None
+    repeats = RepeatParser(depth, histories=size > _REPETITIVE_BYTES, is_private=is_private)
     for _, position in sorted([(len(data), position) for position, data in enumerate(records)]):
         data = records[position]
         alike = by_length.setdefault(len(data), [])
@@ -129,7 +132,7 @@ def parse_records(records: Sequence[bytes], depth: int, contents: Contents = spa
             if data.startswith((_JSON, _PROTOBUF)):
                 parsed.values.append(_parse_prefixed(data, depth, resources))
             else:
-                span = repeats.parse(data) if repeats else None
+                span = repeats.parse(data) if contents is spans_in else None
                 for value in _parse(data, contents, depth) if span is None else contents(span):
                     if isinstance(value, Rejected):
                         parsed.faults.append((position, value))
@@ -139,9 +142,11 @@ def parse_records(records: Sequence[bytes], depth: int, contents: Contents = spa
             parsed.faults.append((position, fault))
         if len(parsed.values) > before:
             alike.append(data)
-        for value in parsed.values[before:] if is_large else ():
-            _share(value, known)
-    parsed.faults.sort(key=itemgetter(0))
+        if is_large:
+            for value in parsed.values[before:]:
+                _share(value, known)
+    if parsed.faults:
+        parsed.faults.sort(key=itemgetter(0))
     return parsed
 
 

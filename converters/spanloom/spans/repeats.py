@@ -5,68 +5,128 @@ two values are found as bytes, compared with the ones seen so far, and left out 
 parsing the whole record, except that records share the objects which they have in common.
 """
 
+import os
 from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.jsonio import Json
-from spanloom.spans.skim import BULKY_PATHS, bulky_values
+from spanloom.spans.skim import HISTORY_PATHS, TOOLS_PATHS, history_in, tools_in
 
 _SMALL: Final = 200
 """A value of fewer bytes is quicker to parse than to cut out."""
 _PROBE: Final = 80
 _REMEMBERED: Final = 6
-"""How many recent values are compared with: enough for the tools and histories of a few threads side by side."""
-_MARK: Final = "\0cut"
+"""How many values are compared with: the histories of a few threads side by side, or tool lists that open alike."""
+_TOOLS_KEY: Final = b'definitions":'
+_MOST_TOOL_BYTES: Final = 2_000_000
+_MARK: Final = f"\0{os.urandom(6).hex()}"
+"""What stands in a record for a value that was cut out of it. No input can hold it by design."""
 _MARK_JSON: Final = jsonio.dumps(_MARK)
-_LEVELS_ABOVE: Final = max(map(len, BULKY_PATHS))
+_LEVELS_ABOVE: Final = max(map(len, HISTORY_PATHS + TOOLS_PATHS))
+
+
+class _ToolList:
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+        self.value: Any = jsonio.decode(text)
+
+
+class _KnownTools:
+    """The tool lists that this process has met. A night has few, as each agent sends the same one every time."""
+
+    def __init__(self) -> None:
+        self._by_opening: dict[tuple[bytes, int], list[_ToolList]] = {}
+        self._size = 0
+
+    def at(self, data: bytes, start: int, depth: int) -> _ToolList | None:
+        """The list that begins at this position of a record, if it is the record's tools and is within the depth."""
+        key = data[start : start + _SMALL], depth
+        alike = self._by_opening.get(key)
+        for known in alike or ():
+            if data.startswith(known.text, start):
+                return known
+        text = tools_in(data) if alike is None or len(alike) < _REMEMBERED else b""
+        if not _SMALL <= len(text) <= _MOST_TOOL_BYTES or not data.startswith(text, start):
+            return None
+        if jsonio.nests_deeper(text, depth):
+            raise RecursionError
+        if self._size + len(text) > _MOST_TOOL_BYTES:
+            self._by_opening, self._size = {}, 0
+        known = _ToolList(text)
+        self._by_opening.setdefault(key, []).append(known)
+        self._size += len(text)
+        return known
+
+
+_KNOWN_TOOLS: Final = _KnownTools()
 
 
 class RepeatParser:
-    """For the records of one trace, best given shortest first."""
+    """For the records of one trace, best given shortest first.
 
-    def __init__(self, depth: int) -> None:
+    Args:
+        histories: Whether to look for repeated histories too, which pays only in a long trace.
+        is_private: Whether the values stay within this library, and so may be shared with other traces.
+    """
+
+    def __init__(self, depth: int, *, histories: bool, is_private: bool) -> None:
         self._depth = depth - _LEVELS_ABOVE
+        self._histories, self._is_private = histories, is_private
         self._seen: list[tuple[bytes, Any]] = []  # The JSON of a list or object, less its closing bracket; its value.
-        self._pays = True
+        self._own_tools: dict[_ToolList, Any] = {}
 
     def parse(self, data: bytes) -> Json | None:
         """None if the record has nothing to share, or anything amiss. It is then to be parsed in the ordinary way."""
-        if not self._pays or len(data) < 6 * _SMALL:
+        if len(data) < 6 * _SMALL:
             return None
-        cut: list[tuple[tuple[str, ...], bytes]] = []
-        for path, text in bulky_values(data):
-            if text[0] == 34:  # JSON in a string, which is quick to parse. The reader compares such histories as text.
-                self._pays = False
-            elif len(text) >= _SMALL and text[0] in (91, 123):
-                cut.append((path, text))
-        if not cut:
-            return None
-        for _, text in cut:
-            at = data.find(text[:_PROBE])  # Searching for all of a long text takes longer than parsing it.
-            if at < 0 or not data.startswith(text, at):
-                self._pays = False
-                return None
-            data = b"".join([data[:at], _MARK_JSON, data[at + len(text) :]])
         try:
+            data, tools = self._without_tools(data)
+            data, history = self._without_history(data)
+            if tools is None and not history:
+                return None
             record: Json = self._decode(data)
-            for path, text in cut:
-                holder = record
-                for key in path[:-1]:
-                    holder = holder[key]
-                if holder[path[-1]] != _MARK:  # The same bytes stand earlier in the record, and were cut out there.
-                    self._pays = False
-                    return None
-                holder[path[-1]] = self._value_of(text)
-        except (ValueError, LookupError, TypeError, RecursionError):
+            if tools is not None:
+                _put(record, TOOLS_PATHS, self._value_of_tools(tools))
+            if history:
+                _put(record, HISTORY_PATHS, self._value_of_history(history))
+        except (ValueError, TypeError, RecursionError):
+            self._histories = False
             return None
         return record
+
+    def _without_tools(self, data: bytes) -> tuple[bytes, _ToolList | None]:
+        start = data.rfind(_TOOLS_KEY) + len(_TOOLS_KEY)
+        if start < len(_TOOLS_KEY):
+            return data, None
+        if data.startswith(b" ", start):
+            start += 1
+        tools = _KNOWN_TOOLS.at(data, start, self._depth)
+        return (data if tools is None else _marked(data, start, tools.text)), tools
+
+    def _without_history(self, data: bytes) -> tuple[bytes, bytes]:
+        text = history_in(data) if self._histories else b""
+        if text.startswith(b'"'):  # JSON in a string is quick to parse. The reader compares such histories as text.
+            self._histories = False
+        if len(text) < _SMALL or text[0] not in (91, 123):
+            return data, b""
+        start = data.find(text[:_PROBE])  # Searching for all of a long text takes longer than parsing it.
+        if not data.startswith(text, start):
+            raise ValueError
+        return _marked(data, start, text), text
 
     def _decode(self, data: bytes) -> Any:
         if jsonio.nests_deeper(data, self._depth):
             raise RecursionError
         return jsonio.decode(data)
 
-    def _value_of(self, text: bytes) -> Any:
+    def _value_of_tools(self, tools: _ToolList) -> Any:
+        if self._is_private or type(tools.value) is str:
+            return tools.value
+        if tools not in self._own_tools:
+            self._own_tools[tools] = jsonio.decode(tools.text)
+        return self._own_tools[tools]
+
+    def _value_of_history(self, text: bytes) -> Any:
         value = None
         for at, (stem, known) in enumerate(self._seen):
             if len(text) > len(stem) and text[len(stem)] in (44, 93, 125) and text.startswith(stem):
@@ -81,3 +141,19 @@ class RepeatParser:
         self._seen.insert(0, (text[:-1].rstrip(), value))
         del self._seen[_REMEMBERED:]
         return value
+
+
+def _marked(data: bytes, start: int, text: bytes) -> bytes:
+    return b"".join([data[:start], _MARK_JSON, data[start + len(text) :]])
+
+
+def _put(record: Any, paths: tuple[tuple[str, ...], ...], value: Any) -> None:
+    """Raises `ValueError` if no path leads to the mark: the same bytes stood elsewhere too, and were cut out there."""
+    for path in paths:
+        holder, found = None, record
+        for key in path:
+            holder, found = found, found.get(key) if type(found) is dict else None
+        if holder is not None and found == _MARK:
+            holder[path[-1]] = value
+            return
+    raise ValueError

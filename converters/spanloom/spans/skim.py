@@ -3,12 +3,8 @@
 import msgspec
 
 _NONE = msgspec.Raw()
-BULKY_PATHS = (
-    ("attributes", "gen_ai", "input", "messages"),
-    ("attributes", "gen_ai", "tool", "definitions"),
-    ("attributes", "gen_ai.input.messages"),
-    ("attributes", "gen_ai.tool.definitions"),
-)
+HISTORY_PATHS = (("attributes", "gen_ai", "input", "messages"), ("attributes", "gen_ai.input.messages"))
+TOOLS_PATHS = (("attributes", "gen_ai", "tool", "definitions"), ("attributes", "gen_ai.tool.definitions"))
 
 
 class _Holder(msgspec.Struct, gc=False, frozen=True):
@@ -34,11 +30,20 @@ class _Span(msgspec.Struct, gc=False):
 _skim = msgspec.json.Decoder(_Span).decode
 
 
-def bulky_values(data: bytes) -> list[tuple[tuple[str, ...], bytes]]:
-    """The path and the JSON of each of `BULKY_PATHS` that a record has. None, if it is laid out in another way."""
+def _attributes(data: bytes) -> _Attributes:
     try:
-        found = _skim(data).attributes
+        return _skim(data).attributes
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return []
-    values = found.gen_ai.input.messages, found.gen_ai.tool.definitions, found.messages, found.definitions
-    return [(path, bytes(value)) for path, value in zip(BULKY_PATHS, values, strict=True) if value]
+        return _Attributes()
+
+
+def history_in(data: bytes) -> bytes:
+    """The JSON at one of `HISTORY_PATHS`. Empty if the record is laid out in another way."""
+    found = _attributes(data)
+    return bytes(found.gen_ai.input.messages or found.messages)
+
+
+def tools_in(data: bytes) -> bytes:
+    """The same for `TOOLS_PATHS`."""
+    found = _attributes(data)
+    return bytes(found.gen_ai.tool.definitions or found.definitions)

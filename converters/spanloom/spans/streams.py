@@ -1,11 +1,11 @@
 """A streamed reply that was recorded chunk by chunk, put together as the body that its provider sends unstreamed."""
 
-from typing import Any
+from typing import Any, Final
 
 from spanloom.jsonio import Json
 from spanloom.spans.values import as_object, first_of, listed, parsed
 
-UNFINISHED = "stream_unfinished"
+UNFINISHED: Final = "stream_unfinished"
 """The finish reason of a stream whose last chunk is absent."""
 
 

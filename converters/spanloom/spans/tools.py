@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, Final
 
 import orjson
 
@@ -16,13 +16,13 @@ from spanloom.spans.history import writable
 from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_list, as_object, first_of, listed, unboxed
 
-_VALUE_LISTS = frozenset({"required", "enum", "examples"})
-_SCHEMA_LISTS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
-_SCHEMA_MAPS = frozenset({"properties", "$defs", "definitions"})
-_SCHEMAS = frozenset({"items", "additionalProperties", "not"})
-_KEYWORDS = _VALUE_LISTS | _SCHEMA_LISTS | _SCHEMA_MAPS | _SCHEMAS
-_CACHED_BYTES = 100_000
-_PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
+_VALUE_LISTS: Final = frozenset({"required", "enum", "examples"})
+_SCHEMA_LISTS: Final = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
+_SCHEMA_MAPS: Final = frozenset({"properties", "$defs", "definitions"})
+_SCHEMAS: Final = frozenset({"items", "additionalProperties", "not"})
+_KEYWORDS: Final = _VALUE_LISTS | _SCHEMA_LISTS | _SCHEMA_MAPS | _SCHEMAS
+_CACHED_BYTES: Final = 100_000
+_PARAMETER_KEYS: Final = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 
 
 def _parsed(value: Any, losses: Losses) -> Any:

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, Final
 
 from spanloom.compiled import bounded
 from spanloom.formats.otel import SpanStatus
 from spanloom.jsonio import Json, loads, repair
 from spanloom.losses import Loss, Losses
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_from_iso = datetime.fromisoformat
-_INDEXES = [str(index) for index in range(1024)]
-_BOXES = ("_value", "string")
-_STATUSES: dict[str, SpanStatus] = {
+_EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+_from_iso: Final = datetime.fromisoformat
+_INDEXES: Final = [str(index) for index in range(1024)]
+_BOXES: Final = ("_value", "string")
+_STATUSES: Final[dict[str, SpanStatus]] = {
     **dict.fromkeys(("ok", "1", "success", "succeeded", "completed"), "ok"),
     **dict.fromkeys(("error", "2", "err", "errored", "failed", "failure", "timeout"), "error"),
 }
@@ -30,9 +30,9 @@ def as_list(value: Any) -> list[Any] | None:
         return None
     if len(value) == 1 and "0" in value:
         return [value["0"]]
-    keys = [*value]
+    keys = list(value)
     if keys == _INDEXES[: len(keys)]:
-        return [*value.values()]
+        return list(value.values())
     if str(keys[0]).isdecimal() and all(str(key).isdecimal() and len(str(key)) < 10 for key in keys):
         return [value[key] for key in sorted(keys, key=int)]
     return None

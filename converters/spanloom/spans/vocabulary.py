@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Final
 
 from spanloom.jsonio import Json
 from spanloom.spans.attributes import AttributeFinder
@@ -10,7 +11,7 @@ from spanloom.spans.kinds import AGENT, COMMON_WORDS, GATEWAY, JUDGE, OTHER, TOO
 from spanloom.spans.normal import STANDARD, Dialect, Recorded
 from spanloom.spans.values import as_name
 
-_KINDS = {kind.value: kind for kind in Kind}
+_KINDS: Final = {kind.value: kind for kind in Kind}
 
 
 class Vocabulary:
@@ -76,4 +77,4 @@ def _classify(vocabulary: Vocabulary, span_type: str | None, operation: str | No
     return by_type or by_operation or UNKNOWN, operation
 
 
-VOCABULARY = Vocabulary(DIALECTS)
+VOCABULARY: Final = Vocabulary(DIALECTS)

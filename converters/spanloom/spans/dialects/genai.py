@@ -1,6 +1,6 @@
 """OpenTelemetry's GenAI conventions: older spellings of the standard attributes, and messages as events or logs."""
 
-from typing import Any, TypeGuard
+from typing import Any, Final, TypeGuard
 
 from spanloom.formats.otel import look_up
 from spanloom.jsonio import Json
@@ -13,7 +13,7 @@ from spanloom.spans.normal import INPUT, OUTPUT, Around, Dialect, Recorded
 from spanloom.spans.values import as_name, as_object, first_of, listed, parsed
 
 _ASKED, _ANSWERED = "span.events.input", "span.events.output"
-_MESSAGE_MEMBERS = ("role", "content", "tool_calls", "id", "tool_call_id", "name")
+_MESSAGE_MEMBERS: Final = ("role", "content", "tool_calls", "id", "tool_call_id", "name")
 
 
 def _is_body(value: Any) -> TypeGuard[Json]:

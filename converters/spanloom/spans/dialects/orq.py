@@ -1,5 +1,7 @@
 """Orq's gateway, agents and SDK."""
 
+from typing import Final
+
 from spanloom.losses import Loss
 from spanloom.spans.bodies import fill_from_summary, fill_usage
 from spanloom.spans.kinds import AGENT, GATEWAY, JUDGE, OTHER, TOOL, WRAPPER
@@ -7,7 +9,9 @@ from spanloom.spans.normal import Around, Dialect, Recorded
 from spanloom.spans.printed import read_printed
 from spanloom.spans.values import as_object, is_true
 
-_MASKED_INPUT, _MASKED_SYSTEM, _MASKED_OUTPUT = (f"orq.masking.{what}" for what in ("input", "system", "output"))
+_MASKED_INPUT: Final = "orq.masking.input"
+_MASKED_SYSTEM: Final = "orq.masking.system"
+_MASKED_OUTPUT: Final = "orq.masking.output"
 
 
 def _normalise(span: Recorded, _: Around) -> None:
