@@ -24,7 +24,7 @@ def graph(pipeline: beam.Pipeline, run: Run) -> None:
         | Rows("chat")
         | "Agent" >> beam.Map(lambda row: row["agent"] or "unknown")
         | "Count" >> beam.combiners.Count.PerElement()
-        | "Print" >> beam.MapTuple(lambda agent, rows: print(f"{agent}: {rows} row(s)"))
+        | "Print" >> beam.MapTuple(lambda agent, rows: print(f"{agent}: {rows}"))
     )
 
 

@@ -93,7 +93,7 @@ def _tool_definitions(calls: list[Call], losses: Losses) -> list[Json] | None:
     previous = None
     for call in calls:
         recorded = call.facts.tools
-        if not recorded or recorded == previous:
+        if not recorded or recorded is previous or recorded == previous:
             continue
         faults = Losses()
         offered = read_tools(recorded, faults)

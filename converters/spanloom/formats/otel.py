@@ -26,6 +26,10 @@ class OtelModel(Model):
     # Frozen, because spans that repeat a history share its message objects.
     model_config = ConfigDict(extra="allow", frozen=True)
 
+    def __eq__(self, other: object) -> bool:
+        """By value alone. Pydantic's also asks which fields were given, and takes several times as long."""
+        return type(other) is type(self) and self.__dict__ == other.__dict__ and self.model_extra == other.model_extra
+
 
 class OtelTextPart(OtelModel):
     type: Literal["text"] = "text"

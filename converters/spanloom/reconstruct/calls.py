@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
+from typing import Final
 
 from spanloom.formats.otel import (
     NEVER,
@@ -24,6 +25,7 @@ from spanloom.spans.facts import Facts
 
 Prompt = list[tuple[str, list[OtelPart]]]
 """The role and parts of the instructions and of each system message that opens an input."""
+_MEDIA: Final = frozenset({OtelUriPart, OtelBlobPart, OtelFilePart})
 
 
 class Call:
@@ -219,12 +221,7 @@ def texts_in(messages: list[OtelMessage]) -> list[str]:
 
 def media_in(call: Call) -> tuple[str, ...]:
     """The images and files in a history. The keys of pieces ignore them, because replays often leave them out."""
-    parts = (
-        part
-        for message in call.history
-        for part in message.parts
-        if isinstance(part, OtelUriPart | OtelBlobPart | OtelFilePart)
-    )
+    parts = (part for message in call.history for part in message.parts if type(part) in _MEDIA)
     return tuple(
         getattr(part, "uri", "") or getattr(part, "content", "") or getattr(part, "file_id", "") for part in parts
     )

@@ -81,7 +81,7 @@ def _check_pairing(messages: list[Json]) -> None:
             if len(waiting) < len(calls):
                 raise Unfit(ExclusionReason.UNPAIRED_CALL, f"Two calls of messages[{number}] share an id.")
     if waiting:
-        raise Unfit(ExclusionReason.UNPAIRED_CALL, f"{len(waiting)} tool call(s) have no result.")
+        raise Unfit(ExclusionReason.UNPAIRED_CALL, f"Tool calls with no result: {len(waiting)}.")
 
 
 def parsed_arguments(call: Json) -> Json:

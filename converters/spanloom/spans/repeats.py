@@ -36,6 +36,8 @@ class _KnownTools:
 
     def __init__(self) -> None:
         self._by_opening: dict[tuple[bytes, int], list[_ToolList]] = {}
+        self.by_value: dict[int, _ToolList] = {}
+        """By the `id` of each value, which it keeps alive so that no other object can have that id."""
         self._size = 0
 
     def at(self, data: bytes, start: int, depth: int) -> _ToolList | None:
@@ -51,14 +53,21 @@ class _KnownTools:
         if jsonio.nests_deeper(text, depth):
             raise RecursionError
         if self._size + len(text) > _MOST_TOOL_BYTES:
-            self._by_opening, self._size = {}, 0
+            self._by_opening, self.by_value, self._size = {}, {}, 0
         known = _ToolList(text)
         self._by_opening.setdefault(key, []).append(known)
+        self.by_value[id(known.value)] = known
         self._size += len(text)
         return known
 
 
 _KNOWN_TOOLS: Final = _KnownTools()
+
+
+def text_of_tools(value: Any) -> bytes | None:
+    """The JSON that a value was parsed from, if it is one of the tool lists that traces share."""
+    known = _KNOWN_TOOLS.by_value.get(id(value))
+    return known.text if known else None
 
 
 class RepeatParser:

@@ -14,6 +14,7 @@ from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 from spanloom.spans.history import writable
 from spanloom.spans.printed import read_printed
+from spanloom.spans.repeats import text_of_tools
 from spanloom.spans.values import as_list, as_object, first_of, listed, unboxed
 
 _VALUE_LISTS: Final = frozenset({"required", "enum", "examples"})
@@ -68,7 +69,7 @@ def _with_lists(schema: Any, losses: Losses) -> Any:
 def read_tools(value: Any, losses: Losses) -> list[Json]:
     """Each name once. A night has few distinct sets of tools, so traces share each list: never change it in place."""
     try:
-        recorded = value if type(value) is str else orjson.dumps(value)
+        recorded = value if type(value) is str else text_of_tools(value) or orjson.dumps(value)
     except orjson.JSONEncodeError:
         recorded = None
     if recorded is None or len(recorded) > _CACHED_BYTES:
