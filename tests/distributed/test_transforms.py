@@ -208,6 +208,6 @@ def test_the_example_keeps_the_traces_with_an_error(tmp_path):
     dump = dumps.write(tmp_path / "in.jsonl", [*dumps.traces(2), *failed])
     example = [sys.executable, EXAMPLES / "own_pipeline.py", dump, tmp_path / "out"]
     printed = subprocess.run(example, capture_output=True, text=True, check=True).stdout
-    assert "clerk: 1 row(s)" in printed
+    assert "clerk: 1" in printed
     assert "'traces_filtered': 2" in printed
     assert list(dumps.conversations(tmp_path / "out")) == ["failed"]

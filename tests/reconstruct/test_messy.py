@@ -57,7 +57,7 @@ def test_a_row_that_is_read_wrongly_is_not_trained_on(seed):
     assert verdict(seed, tangled=False) != TRAINED
 
 
-@pytest.mark.parametrize("seed", [15668])
+@pytest.mark.parametrize("seed", [15668, 1011485])
 def test_a_tangled_row_that_is_read_wrongly_is_not_trained_on(seed):
     assert verdict(seed, tangled=True) != TRAINED
 

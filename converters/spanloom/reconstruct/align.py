@@ -117,10 +117,10 @@ def _is_misplaced(earlier: list[Piece], before: Call, seen: Counter[Hashable]) -
     return any(count > seen[key] and (key in seen or key in replied) for key, count in said.items())
 
 
-def _repeats_reply(new_input: list[Piece], before: Call) -> bool:
-    """Whether the history has the earlier reply a second time, so that it could be linked there instead."""
-    replied = {(piece.key, piece.call_id) for piece in before.reply_pieces if not is_silent(piece)}
-    return any(piece.kind in SAID_BY_MODEL and (piece.key, piece.call_id) in replied for piece in new_input)
+def _repeats_a_turn(new_input: list[Piece], before: Call, seen: Counter[Hashable]) -> bool:
+    """Whether the input that seems new holds something that the model has said already, so it may not be new."""
+    said = [piece.key for piece in new_input if piece.kind in SAID_BY_MODEL and not is_silent(piece)]
+    return any(key in seen for key in said) or (bool(said) and not set(said).isdisjoint(keys(before.reply_pieces)))
 
 
 def _leads_up(call: Call, before: Call, start: int) -> bool:
@@ -169,7 +169,7 @@ def _new_pieces(call: Call, before: Call, seen: Counter[Hashable], runs: ToolRun
         call.losses[Loss.HISTORY_REWRITTEN] = 1
         if new_input and not replay and not (before.calls_tools or before.reply_gap or before.gave_no_answer):
             call.losses[Loss.READING_UNCERTAIN] = 1  # In `Q1 → A1`, `Q1 Q2 → A2`, perhaps nobody saw `A1`.
-    if (call.trimmed or before.trimmed) and _repeats_reply(new_input, before) and not _leads_up(call, before, start):
+    if _repeats_a_turn(new_input, before, seen) and not _leads_up(call, before, start):
         call.losses[Loss.READING_UNCERTAIN] = 1
     return (_inserted(call, before, start, seen) if start < len(call.pieces) else []) + new_input
 
