@@ -7,10 +7,13 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.utils.shared import Shared
 
 from spanloom_beam.config import Config
 from spanloom_beam.runners.local import LocalResources
+
+_SAMPLING_MS = 10
 
 
 class LocalHandle:
@@ -43,5 +46,16 @@ def open_pipeline(config: Config, local: LocalResources) -> Iterator[beam.Pipeli
     options = PipelineOptions([*config.beam_options, "--direct_num_workers=1", "--direct_running_mode=in_memory"])
     pipeline = beam.Pipeline(runner=_Runner(local), options=options)
     yield pipeline
-    pipeline.result = pipeline.run()
-    pipeline.result.wait_until_finish()
+    with _prompt_stages():
+        pipeline.result = pipeline.run()
+        pipeline.result.wait_until_finish()
+
+
+@contextmanager
+def _prompt_stages() -> Iterator[None]:
+    """A stage ends only once Beam's timing thread wakes, which by default is every 200 ms. No option sets that."""
+    usual, StateSampler.__init__.__defaults__ = StateSampler.__init__.__defaults__, (_SAMPLING_MS,)
+    try:
+        yield
+    finally:
+        StateSampler.__init__.__defaults__ = usual

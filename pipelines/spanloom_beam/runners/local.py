@@ -1,5 +1,6 @@
 """What the steps of a run on this machine share: worker processes and progress bars. Importing it loads no Beam."""
 
+import gc
 import math
 import os
 import sys
@@ -73,6 +74,9 @@ def import_beam_leanly() -> None:
 
     Those connectors then do not work in this process, so it is only for the command.
     """
+    if "apache_beam" in sys.modules:
+        return
+    gc.disable()  # A collection would find nothing, and would copy every page that is shared with the workers.
     hidden = [name for name in _NOT_NEEDED if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail.
     try:
@@ -80,6 +84,8 @@ def import_beam_leanly() -> None:
     finally:
         for name in hidden:
             del sys.modules[name]
+        gc.freeze()
+        gc.enable()
 
 
 def worker_count(config: Config, files: list[FileRange]) -> int | None:
