@@ -163,10 +163,11 @@ def test_a_request_cut_by_a_restart_fails_a_gate_and_the_next_is_read(tmp_path, 
     assert "max_damaged_files" in gates(manifest)
 
 
-def test_two_spans_that_lost_bytes_have_joined_are_neither_traces(tmp_path):
-    first, second = (json.dumps(otlp.span(number, 1)).encode() for number in (0, 1))
+@pytest.mark.parametrize("cut", [b'"name"', b'"attributes"', b'"last"'])
+def test_two_spans_that_lost_bytes_have_joined_are_neither_traces(tmp_path, cut):
+    first, second = (json.dumps(otlp.span(number, 1) | {"last": 0}).encode() for number in (0, 1))
     data = jsonl([request([otlp.span(0, 0), "here", otlp.span(1, 0)])])
-    joined = first[: first.index(b'"name"')] + second[1:]
+    joined = first[: first.index(cut)] + second[1:]
     dumps.convert(write(tmp_path / "a.json", data.replace(b'"here"', joined)), tmp_path / "out")
     assert [row["status"] for row in rows(tmp_path / "out")] == ["incomplete"] * 2
 

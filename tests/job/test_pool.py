@@ -2,8 +2,12 @@ import os
 import time
 from contextlib import closing
 
+import apache_beam as beam
 import pytest
+from apache_beam.runners.worker import statesampler
+from apache_beam.testing.util import assert_that, equal_to
 
+from spanloom_beam import Config, open_pipeline
 from spanloom_beam.batches import Batch
 from spanloom_beam.errors import RunFailed
 from spanloom_beam.runners.pool import TaskQueue, WorkerPool
@@ -48,3 +52,10 @@ def test_a_large_batch_waits_on_disk_and_gives_the_same_rows(tmp_path, monkeypat
     dumps.convert(source, tmp_path / "aside", workers=1)
     assert {type(chunk.data) for batch in stashed for chunk in batch.chunks} == {ScratchRef}
     assert dumps.lines(tmp_path / "aside") == dumps.lines(tmp_path / "direct")
+
+
+def test_beams_timing_thread_wakes_often_only_while_the_job_runs():
+    with open_pipeline(Config()) as pipeline:
+        period = pipeline | beam.Impulse() | beam.Map(lambda _: statesampler.get_current_tracker().sampling_period_ms)
+        assert_that(period, equal_to([10]))
+    assert statesampler.StateSampler("", None).sampling_period_ms == statesampler.DEFAULT_SAMPLING_PERIOD_MS

@@ -4,7 +4,7 @@ import base64
 import binascii
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
 from spanloom.errors import Reason, Rejected
 from spanloom.formats import slots
@@ -22,12 +22,14 @@ SPAN_PATH: Path = (
 )
 LOG_PATH: Path = (("resourceLogs", "resource_logs"), ("scopeLogs", "scope_logs"), ("logRecords", "log_records"))
 METRIC_PATH: Path = (("resourceMetrics", "resource_metrics"), ("scopeMetrics", "scope_metrics"), ("metrics",))
-_REQUEST_KEYS = frozenset(SPAN_PATH[0] + LOG_PATH[0] + METRIC_PATH[0])
+_REQUEST_KEYS: Final = frozenset(SPAN_PATH[0] + LOG_PATH[0] + METRIC_PATH[0])
 
-_HEX = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
-_INTEGER = re.compile(r"-?[0-9]{1,400}")
-_BASE64_LENGTHS = {12: 8, 24: 16}
-_LOG_TIMES = ("timeUnixNano", "time_unix_nano", "observedTimeUnixNano", "observed_time_unix_nano")
+_HEX: Final = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
+_ORIGINAL_ID: Final = slots.ORIGINAL_TRACE_ID.encode()
+_ORIGINAL_ID_END: Final = _ORIGINAL_ID[_ORIGINAL_ID.index(b".") :]
+"""Compiled, a search is several times quicker if what it seeks starts with a rare byte."""
+_BASE64_LENGTHS: Final = {12: 8, 24: 16}
+_LOG_TIMES: Final = ("timeUnixNano", "time_unix_nano", "observedTimeUnixNano", "observed_time_unix_nano")
 
 
 def as_hex(value: Any) -> Any:
@@ -45,6 +47,11 @@ def as_hex(value: Any) -> Any:
     return digits if len(digits) == 2 * _BASE64_LENGTHS[len(value)] else value
 
 
+def may_hold_original_id(span: bytes) -> bool:
+    """Whether an unparsed span names the attribute that overrides its trace id."""
+    return _ORIGINAL_ID_END in span and _ORIGINAL_ID in span
+
+
 def _span_id(value: Any) -> Any:
     """All zeros means none."""
     digits = as_hex(value) if value else None
@@ -60,18 +67,23 @@ def _members(holder: Any, *names: str) -> list[Any]:
     return []
 
 
+def _integer(text: str) -> int | str:
+    digits = text.removeprefix("-")
+    return int(text) if len(digits) <= 400 and digits.isdigit() and digits.isascii() else text
+
+
 def _value(boxed: Any, depth: int) -> Any:
-    if type(boxed) is not dict or len(boxed) > 1:
+    if not isinstance(boxed, dict) or len(boxed) > 1:
         return boxed
     if depth > MAX_DEPTH:
         raise Rejected(Reason.NESTING_TOO_DEEP, "An attribute is nested deeper than limits.depth.")
     for kind, value in boxed.items():
+        if kind in ("intValue", "int_value"):
+            return _integer(value) if type(value) is str else value
         if kind in ("arrayValue", "array_value"):
             return [_value(item, depth + 1) for item in _members(value, "values")]
         if kind in ("kvlistValue", "kvlist_value"):
             return key_values(_members(value, "values"), depth + 1)
-        if kind in ("intValue", "int_value") and type(value) is str and _INTEGER.fullmatch(value):
-            return int(value)
         return value
     return None
 
@@ -80,10 +92,11 @@ def key_values(pairs: list[Any], depth: int = 0) -> Json:
     """A list of `{key, value}` as an object. Raises `Rejected` if it nests too deeply."""
     members: Json = {}
     for pair in pairs:
-        if type(pair) is dict and type(key := pair.get("key")) is str:
-            boxed = pair.get("value")
-            is_text = type(boxed) is dict and "stringValue" in boxed
-            members[key] = boxed["stringValue"] if is_text else _value(boxed, depth)  # type: ignore[index]
+        if not isinstance(pair, dict) or not isinstance(key := pair.get("key"), str):
+            continue
+        boxed = pair.get("value")
+        is_text = isinstance(boxed, dict) and "stringValue" in boxed
+        members[key] = boxed["stringValue"] if is_text else _value(boxed, depth)  # type: ignore[index]
     return members
 
 

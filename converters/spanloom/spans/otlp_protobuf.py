@@ -13,10 +13,8 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanloom.errors import Reason, Rejected
-from spanloom.formats import slots
 from spanloom.jsonio import Json
-
-_ORIGINAL_ID = slots.ORIGINAL_TRACE_ID.encode()
+from spanloom.spans.otlp import may_hold_original_id
 
 
 def _parsed(kind: Any, data: bytes) -> Any:
@@ -44,7 +42,7 @@ def identify(data: bytes) -> tuple[Literal["spans", "logs", "metrics"], str | No
         or span.end_time_unix_nano
         or (len(span.trace_id) == 16 and len(span.span_id) == 8 and not _is_metric(data))
     ):
-        return "spans", None if _ORIGINAL_ID in data else span.trace_id.hex() or None
+        return "spans", None if may_hold_original_id(data) else span.trace_id.hex() or None
     log = _parsed(LogRecord, data)
     if log is not None and (log.time_unix_nano or log.observed_time_unix_nano):
         return "logs", None

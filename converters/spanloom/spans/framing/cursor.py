@@ -3,19 +3,20 @@
 import json
 import re
 from collections.abc import Callable
+from typing import Final
 
 import msgspec
 
 from spanloom.errors import Reason, Rejected
 
-LOOKAHEAD = 1 << 18
-_BEHIND = 1 << 10
-_OVERLAP = 1 << 11
-_HALF_A_TOKEN = re.compile(r"[\w\\.+-]{0,9}")
-_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
+LOOKAHEAD: Final = 1 << 18
+_BEHIND: Final = 1 << 10
+_OVERLAP: Final = 1 << 11
+_HALF_A_TOKEN: Final = re.compile(r"[\w\\.+-]{0,9}")
+_TRAILING: Final = re.compile(r"trailing characters \(byte (\d+)\)")
 
-_skip = msgspec.json.Decoder(msgspec.Raw).decode
-_lenient = json.JSONDecoder(parse_int=len).raw_decode
+_skip: Final = msgspec.json.Decoder(msgspec.Raw).decode
+_lenient: Final = json.JSONDecoder(parse_int=len).raw_decode
 
 
 class Cursor:

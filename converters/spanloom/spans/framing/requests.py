@@ -6,12 +6,12 @@ pairs, so a user's names never appear as members. After damage, the next of OTLP
 
 import re
 from collections.abc import Iterator
+from typing import Final
 
 import msgspec
 
 from spanloom import jsonio
 from spanloom.errors import Reason, Rejected
-from spanloom.formats import slots
 from spanloom.losses import Losses
 from spanloom.spans import otlp, records
 from spanloom.spans.framing.cursor import Cursor
@@ -20,7 +20,11 @@ from spanloom.spans.framing.legible import Legible
 from spanloom.spans.logs import may_be_about_a_call
 
 # How deep reading is. An even level is among an object's members, and an odd one among an array's elements.
-_OUTSIDE, _REQUEST, _RESOURCE, _SCOPE, _RECORDS = -1, 0, 2, 4, 5
+_OUTSIDE: Final = -1
+_REQUEST: Final = 0
+_RESOURCE: Final = 2
+_SCOPE: Final = 4
+_RECORDS: Final = 5
 _NAMES: dict[Signal, tuple[tuple[str, ...], ...]] = {
     "spans": otlp.SPAN_PATH,
     "logs": otlp.LOG_PATH,
@@ -40,10 +44,10 @@ def _names_at(level: int) -> bytes:
 
 
 SCALAR_MEMBER: bytes = rb'"\w{1,40}"\s*+:\s*+(?:"[^"\\\n]{0,2000}+"|[\w.+-]++)\s*+,\s*+'
-_RESOURCE_MEMBER = rb'"resource"\s*+:\s*+\{\s*+"attributes"\s*+:\s*+\[\s*+\{\s*+"key"'
-_OPENING = rb'\{\s*+(?:"(?:result|trace)"\s*+:\s*+\{\s*+)?"(?:%s)"\s*+:\s*+\[' % _names_at(_REQUEST)
-_IN_RESOURCE = rb'%s|"(?:%s)"\s*+:\s*+\[' % (_RESOURCE_MEMBER, _names_at(_RESOURCE))
-_OF_RESOURCES = re.compile(rb"\[\s*+\{\s*+(?:%s)" % _IN_RESOURCE)
+_RESOURCE_MEMBER: Final = rb'"resource"\s*+:\s*+\{\s*+"attributes"\s*+:\s*+\[\s*+\{\s*+"key"'
+_OPENING: Final = rb'\{\s*+(?:"(?:result|trace)"\s*+:\s*+\{\s*+)?"(?:%s)"\s*+:\s*+\[' % _names_at(_REQUEST)
+_IN_RESOURCE: Final = rb'%s|"(?:%s)"\s*+:\s*+\[' % (_RESOURCE_MEMBER, _names_at(_RESOURCE))
+_OF_RESOURCES: Final = re.compile(rb"\[\s*+\{\s*+(?:%s)" % _IN_RESOURCE)
 
 START: re.Pattern[bytes] = re.compile(
     rb'%s|\{\s*+"[^"]{7,20}+"\s*+:\s*+%s|%s' % (_OPENING, _OF_RESOURCES.pattern, _IN_RESOURCE)
@@ -52,24 +56,23 @@ START: re.Pattern[bytes] = re.compile(
 INSIDE: bytes = rb"[{,]\s{0,200}()(?:%s)" % _IN_RESOURCE
 """A pattern that finds such a place in a request whose start is lost."""
 
-_FIRST_OF_RECORD = (
+_FIRST_OF_RECORD: Final = (
     rb"trace_?[iI]d|span_?[iI]d|parent_?[sS]pan_?[iI]d|name|kind|flags|attributes|body|status"
     rb"|\w{0,9}[tT]ime_?[uU]nix_?[nN]ano|severity\w{4,7}|event_?[nN]ame|events|links|dropped\w{1,20}|trace_?[sS]tate"
 )
-_LANDMARK = re.compile(
+_LANDMARK: Final = re.compile(
     rb'\n()[{\[]|()%s|()"(?:resource|%s|%s)"\s*+:\s*+[{\[]|()\{\s*+"(?:%s)"'
     % (_OPENING, _names_at(_RESOURCE), _names_at(_SCOPE), _FIRST_OF_RECORD)
 )
 _NEXT_LINE, _NEXT_REQUEST, _MEMBER_OF_REQUEST = 1, 2, 3
-_NEW_REQUEST = re.compile(_OPENING)
-_GAP = re.compile(rb"[\s,]*+")
-_NAME = re.compile(rb'"([^"\n]{0,200}+)"\s*+:\s*+')
-_LIST_OF_OBJECTS = re.compile(rb"\[\s*+\{")
-_AFTER_RECORD = re.compile(rb'\s*+(?:\]|,\s*+(?!")|$)|\s*?\n')
-_CLOSED = re.compile(rb"(?:\][^\[\]]{0,300}\}\s*+){3}[\s,}\]]*+$")
-_PLAIN_ID = re.compile(rb'\{\s*+"traceId"\s*+:\s*+"([0-9a-f]{32})"')
-_ID_MEMBER = re.compile(rb'"traceId"\s*+:')
-_ORIGINAL_ID = slots.ORIGINAL_TRACE_ID.encode()
+_NEW_REQUEST: Final = re.compile(_OPENING)
+_GAP: Final = re.compile(rb"[\s,]*+")
+_NAME: Final = re.compile(rb'"([^"\n]{0,200}+)"\s*+:\s*+')
+_LIST_OF_OBJECTS: Final = re.compile(rb"\[\s*+\{")
+_AFTER_RECORD: Final = re.compile(rb'\s*+(?:\]|,\s*+(?!")|$)|\s*?\n')
+_CLOSED: Final = re.compile(rb"(?:\][^\[\]]{0,300}\}\s*+){3}[\s,}\]]*+$")
+_PLAIN_ID: Final = re.compile(rb'\{\s*+"traceId"\s*+:\s*+"([0-9a-f]{32})"')
+_ID_MEMBER: Final = re.compile(rb'"traceId"\s*+:')
 
 
 class Request:
@@ -227,10 +230,11 @@ class Request:
 
 def _trace_id(span: bytes) -> str | None:
     """Raises `Rejected` for the start of one span joined to the end of another, as a lost block leaves them."""
-    is_repeated = span.find(b'"traceId"', span.find(b'"traceId"') + 1) > 0
+    end = len(span) if b'Id"' in span[200:] else 210  # The ids usually come first, and an "I" is quick to look for.
+    is_repeated = span.find(b'"traceId"', span.find(b'"traceId"', 0, end) + 1, end) > 0
     if is_repeated and b'"links"' not in span and len(_ID_MEMBER.findall(span)) > 1:
         raise _misplaced()
-    if _ORIGINAL_ID in span:
+    if otlp.may_hold_original_id(span):
         return None
     if not is_repeated and (plain := _PLAIN_ID.match(span)):
         return plain[1].decode()

@@ -7,7 +7,7 @@ damage in it costs one element. The same goes for the array in an envelope such 
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from spanloom.errors import Reason, Rejected
 from spanloom.spans.framing import requests
@@ -21,12 +21,12 @@ Streams = Literal["values", "arrays", "envelopes"]
 BETWEEN_RECORDS = re.compile(rb"[}\]]\s{0,30}\n()[{\[]")
 """Where a file may be divided. Inside a JSON value a comma would stand between the two brackets."""
 
-_SEPARATORS = re.compile(rb"(?:[\s,\x1e]++|\xef\xbb\xbf)*+")
-_ARRAY_OF_RECORDS = re.compile(rb"\[\s*+(?:\[\s*+){0,3}(?:[{\]]|$)")
-_ENVELOPE = re.compile(
+_SEPARATORS: Final = re.compile(rb"(?:[\s,\x1e]++|\xef\xbb\xbf)*+")
+_ARRAY_OF_RECORDS: Final = re.compile(rb"\[\s*+(?:\[\s*+){0,3}(?:[{\]]|$)")
+_ENVELOPE: Final = re.compile(
     rb'\{\s*+(?:(?!"span_id")%s){0,20}?("data"|"spans")\s*+:\s*+\[(?=\s*+\{)' % requests.SCALAR_MEMBER
 )
-_FIRST_KEY = re.compile(rb'\{\s*"[^"\n]{1,40}"')
+_FIRST_KEY: Final = re.compile(rb'\{\s*"[^"\n]{1,40}"')
 
 
 class _Array(NamedTuple):
