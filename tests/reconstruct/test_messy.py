@@ -46,7 +46,7 @@ def test_rare_combinations(seed):
     assert differences(chat_rows(records), expected) == [], expected["why"]
 
 
-@pytest.mark.parametrize("seed", [4377, 11691, 15451, 17482, 22162])
+@pytest.mark.parametrize("seed", [4377, 11691, 15451, 17482, 22162, 1011485, 2067471])
 def test_tangled_histories(seed):
     records, expected = messy.trace(seed, tangled=True)
     assert differences(chat_rows(records), expected) == [], expected["why"]
@@ -57,7 +57,7 @@ def test_a_row_that_is_read_wrongly_is_not_trained_on(seed):
     assert verdict(seed, tangled=False) != TRAINED
 
 
-@pytest.mark.parametrize("seed", [15668, 1011485])
+@pytest.mark.parametrize("seed", [15668, 2086299])
 def test_a_tangled_row_that_is_read_wrongly_is_not_trained_on(seed):
     assert verdict(seed, tangled=True) != TRAINED
 

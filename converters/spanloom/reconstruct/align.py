@@ -117,16 +117,17 @@ def _is_misplaced(earlier: list[Piece], before: Call, seen: Counter[Hashable]) -
     return any(count > seen[key] and (key in seen or key in replied) for key, count in said.items())
 
 
-def _repeats_a_turn(new_input: list[Piece], before: Call, seen: Counter[Hashable]) -> bool:
-    """Whether the input that seems new holds something that the model has said already, so it may not be new."""
-    said = [piece.key for piece in new_input if piece.kind in SAID_BY_MODEL and not is_silent(piece)]
-    return any(key in seen for key in said) or (bool(said) and not set(said).isdisjoint(keys(before.reply_pieces)))
-
-
-def _leads_up(call: Call, before: Call, start: int) -> bool:
-    """Whether what precedes the replayed reply is the end of the earlier call's history, unedited."""
+def _may_not_be_new(new_input: list[Piece], call: Call, before: Call, start: int, seen: Counter[Hashable]) -> bool:
+    """Whether the input that seems new holds one of the model's earlier turns, after a link that does not quite fit."""
+    said = [piece for piece in new_input if piece.kind in SAID_BY_MODEL and not is_silent(piece)]
+    if not said:
+        return False
     shared = min(start, len(before.pieces))
-    return keys(call.pieces[start - shared : start]) == keys(before.pieces[len(before.pieces) - shared :])
+    lead, asked = keys(call.pieces[start - shared : start]), keys(before.pieces[len(before.pieces) - shared :])
+    replied = {(piece.key, piece.call_id) for piece in before.reply_pieces}
+    if any((piece.key, piece.call_id) in replied for piece in said):
+        return lead != asked or not call.reply_found
+    return lead[-1:] != asked[-1:] and any(piece.kind == ASSISTANT and piece.key in seen for piece in said)
 
 
 def _inserted(call: Call, before: Call, start: int, seen: Counter[Hashable]) -> list[Piece]:
@@ -169,7 +170,7 @@ def _new_pieces(call: Call, before: Call, seen: Counter[Hashable], runs: ToolRun
         call.losses[Loss.HISTORY_REWRITTEN] = 1
         if new_input and not replay and not (before.calls_tools or before.reply_gap or before.gave_no_answer):
             call.losses[Loss.READING_UNCERTAIN] = 1  # In `Q1 → A1`, `Q1 Q2 → A2`, perhaps nobody saw `A1`.
-    if _repeats_a_turn(new_input, before, seen) and not _leads_up(call, before, start):
+    if _may_not_be_new(new_input, call, before, start, seen):
         call.losses[Loss.READING_UNCERTAIN] = 1
     return (_inserted(call, before, start, seen) if start < len(call.pieces) else []) + new_input
 

@@ -255,7 +255,14 @@ class Linker:
             return call.follows(other) and (near or led_alike or bool(other.input_gap and same_prompt(call, other)))
 
         def has_same_name_and_id(other: Call) -> bool:
-            return call.follows(other) and (piece.text, piece.call_id) in self.scorer.reply_places(other)
+            if not call.follows(other) or (piece.text, piece.call_id) not in self.scorer.reply_places(other):
+                return False
+            # Without times, an id that the history uses twice could tie the call to any turn, even a later one.
+            is_untimed = other.start == call.start
+            return (
+                not is_untimed
+                or sum(each.kind == TOOL_CALL and each.call_id == piece.call_id for each in call.pieces) < 2
+            )
 
         found = self._best(call, ("reply", piece.key), is_plausible)
         return found or (
