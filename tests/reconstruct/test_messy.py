@@ -57,7 +57,7 @@ def test_a_row_that_is_read_wrongly_is_not_trained_on(seed):
     assert verdict(seed, tangled=False) != TRAINED
 
 
-@pytest.mark.parametrize("seed", [15668, 2086299])
+@pytest.mark.parametrize("seed", [15668, 2086299, 3018090])
 def test_a_tangled_row_that_is_read_wrongly_is_not_trained_on(seed):
     assert verdict(seed, tangled=True) != TRAINED
 

@@ -118,7 +118,7 @@ def _is_misplaced(earlier: list[Piece], before: Call, seen: Counter[Hashable]) -
 
 
 def _may_not_be_new(new_input: list[Piece], call: Call, before: Call, start: int, seen: Counter[Hashable]) -> bool:
-    """Whether the input that seems new holds one of the model's earlier turns, after a link that does not quite fit."""
+    """Whether the input that seems new holds one of the model's earlier turns, and the link is not exact."""
     said = [piece for piece in new_input if piece.kind in SAID_BY_MODEL and not is_silent(piece)]
     if not said:
         return False
@@ -126,7 +126,7 @@ def _may_not_be_new(new_input: list[Piece], call: Call, before: Call, start: int
     lead, asked = keys(call.pieces[start - shared : start]), keys(before.pieces[len(before.pieces) - shared :])
     replied = {(piece.key, piece.call_id) for piece in before.reply_pieces}
     if any((piece.key, piece.call_id) in replied for piece in said):
-        return lead != asked or not call.reply_found
+        return lead != asked or not call.reply_found or call.trimmed > 0
     return lead[-1:] != asked[-1:] and any(piece.kind == ASSISTANT and piece.key in seen for piece in said)
 
 
