@@ -1,8 +1,11 @@
+import pickle
 from datetime import UTC, datetime
+from unittest.mock import ANY
 
 import pytest
 
 from spanloom import Loss, OtelSpan, OtelTrace
+from spanloom.formats.otel import OtelReasoningPart, OtelTextPart, new_text_part
 from tests.edges.build import steps, turns
 
 
@@ -114,3 +117,10 @@ def test_parsed_messages_leave_the_attributes_and_a_malformed_one_is_skipped(war
     assert (read.span_type, read.attributes) == ("span.responses", {"gen_ai.operation.name": "chat"})
     assert [each.role for each in read.input_messages + read.output_messages] == ["user", "assistant"]
     assert len(warnings) == 1
+
+
+def test_parts_compare_by_type_and_value():
+    built, validated = new_text_part(content="a"), OtelTextPart(content="a")
+    assert len({built, validated, pickle.loads(pickle.dumps(built))}) == 1
+    assert built not in (OtelTextPart(content="b"), OtelTextPart(content="a", note=1), OtelReasoningPart(content="a"))
+    assert built == ANY

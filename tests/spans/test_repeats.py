@@ -95,3 +95,10 @@ def test_known_tools_still_count_towards_the_depth():
     record = with_tools([*TOOLS, json.loads("[" * 20 + "]" * 20)])
     assert tools_of(record).values == [record]
     assert [fault.reason for _, fault in tools_of(record, depth=10).faults] == ["nesting_too_deep"]
+
+
+def test_damage_beside_known_tools_is_found_as_anywhere_else():
+    whole = json.dumps(with_tools(TOOLS, cost=1)).encode()
+    parsed = parse_records([whole, whole.replace(b'"cost": 1', b'"cost": NaN'), whole[:-1] + b", "], 200)
+    assert [each["cost"] for each in parsed.values] == [1, None]
+    assert [(at, fault.reason) for at, fault in parsed.faults] == [(2, "invalid_json")]

@@ -28,7 +28,9 @@ class OtelModel(Model):
 
     def __eq__(self, other: object) -> bool:
         """By value alone. Pydantic's also asks which fields were given, and takes several times as long."""
-        return type(other) is type(self) and self.__dict__ == other.__dict__ and self.model_extra == other.model_extra
+        if type(other) is not type(self):
+            return NotImplemented
+        return self.__dict__ == other.__dict__ and self.model_extra == other.model_extra
 
 
 class OtelTextPart(OtelModel):

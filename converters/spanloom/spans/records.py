@@ -32,7 +32,10 @@ Contents = Callable[[Any], Iterable[Json | Rejected]]
 class ParsedRecords:
     def __init__(self) -> None:
         self.values: list[Json] = []
-        """The spans or documents. What had to be repaired in one is noted in it, under `REPAIRS`."""
+        """The spans or documents. What had to be repaired in one is noted in it, under `REPAIRS`.
+
+        Never change them in place: they may share their tools with the spans of other traces.
+        """
         self.faults: list[tuple[int, Rejected]] = []
         """The position of each record that could not be read, and why."""
         self.duplicates = 0

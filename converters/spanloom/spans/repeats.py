@@ -98,7 +98,7 @@ class RepeatParser:
                 _put(record, TOOLS_PATHS, self._value_of_tools(tools))
             if history:
                 _put(record, HISTORY_PATHS, self._value_of_history(history))
-        except (ValueError, TypeError, RecursionError):
+        except (*jsonio.DECODE_ERRORS, ValueError, TypeError, RecursionError):
             self._histories = False
             return None
         return record
