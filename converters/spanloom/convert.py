@@ -47,7 +47,8 @@ class ConvertedTrace:
     """What became of a trace. It has `conversations` if converted, a `rejection` if rejected, and else was filtered."""
 
     conversations: list[Conversation] = field(default_factory=list)
-    """All of them, the main one first, including any whose row a filter left out."""
+    """All of them, the main one first, including any whose row a filter left out. Traces share their tool
+    definitions, here and in `records`, so change only a copy of those."""
     written: dict[str, Written] = field(default_factory=dict)
     """By format."""
     rejection: Rejected | None = None

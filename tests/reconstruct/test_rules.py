@@ -103,6 +103,25 @@ HISTORIES = {
         [call("c1", 0, [Q1, answer("{")], answer("}")), call("c2", 2, [Q1, answer("{}"), Q2], A2)],
         ["main ok u:q1 a:{ a:} u:q2 a:a2"],
     ),
+    "the same prefill in each call": (
+        [
+            call("c1", 0, [Q1, answer("{")], answer("1}")),
+            call("c2", 2, [Q1, answer("{1}"), Q2, answer("{")], answer("2}")),
+        ],
+        ["main ok u:q1 a:{ a:1} u:q2 a:{ a:2}"],
+    ),
+    "a prefilled reply is known in a history that drops the retrieved context": (
+        [
+            call("c1", 0, [Q1], A1),
+            call("c2", 2, [Q1, A1, user("docs q2"), answer("So:")], answer(" yes")),
+            call("c3", 4, [Q1, A1, Q2, answer("So: yes"), user("docs q3")], A3),
+        ],
+        ["main ok u:q1 a:a1 u:docs q2 a:So: a: yes u:docs q3 a:a3"],
+    ),
+    "a summary that is acknowledged in the words of the last reply": (
+        [FIRST, call("c2", 2, [Q1, A1, Q2], OK), call("c3", 4, [user("summary"), OK, Q2, OK, Q3], A3)],
+        ["main ok u:q1 a:a1 u:q2 a:OK u:q3 a:a3"],
+    ),
     "a fork is a row of its own": (
         [FIRST, call("c2", 2, [Q1, A1, Q2], A2), call("c3", 4, [Q1, A1, Q3], A3)],
         ["main ok u:q1 a:a1 u:q2 a:a2", "side ok u:q1 a:a1 u:q3 a:a3"],
@@ -241,3 +260,21 @@ def test_a_summary_of_calls_without_content_has_their_tokens():
     blanks = [call(f"c{n}", n, None, tokens=n, parent="r") for n in (2, 4)]
     (row,) = chat_rows([call("r", 0, [Q1], A1, type="trace", until=9), *blanks])
     assert (row["messages"], row["usage"]["prompt_tokens"]) == ([Q1, A1], 6)
+
+
+def test_a_repeated_call_whose_id_the_history_renumbers_is_there_once_a_turn():
+    spans, history, reminder = [], [Q1], user("be brief")
+    for n in range(3):
+        spans.append(call(f"c{n}", 2 * n, [*history, reminder], asks("call_0")))
+        history = [*history, asks(f"call_{n}"), result(f"call_{n}", f"state {n}")]
+    (row,) = chat_rows([*spans, call("c3", 6, [*history, reminder], A1)])
+    results = [message["content"] for message in row["messages"] if message["role"] == "tool"]
+    assert (row["status"], results) == ("ok", ["state 0", "state 1", "state 2"])
+
+
+def test_an_applications_own_repeated_reply_is_no_cause_for_doubt():
+    spans, history = [], [Q1]
+    for n in range(3):
+        spans.append(call(f"c{n}", 2 * n, [*history, user("be brief")], answer(f"edit {n}")))
+        history = [*history, answer(f"edit {n}"), user("committed"), OK, user(f"next {n}")]
+    assert [row["status"] for row in chat_rows(spans)] == ["ok"]

@@ -11,6 +11,7 @@ from spanloom.formats.otel import NEVER, OtelMessage, OtelSpan, OtelToolCallPart
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct import calls as model_calls
 from spanloom.reconstruct.calls import Call
+from spanloom.reconstruct.pieces import squeezed
 from spanloom.reconstruct.scopes import SpanTree
 from spanloom.reconstruct.transcripts import Transcript
 from spanloom.spans.facts import facts_of
@@ -45,10 +46,6 @@ def _around(span: OtelSpan, tree: SpanTree) -> Iterator[OtelSpan]:
         yield (span := parent)
 
 
-def _squeezed(text: str) -> str:
-    return "".join(text.split())
-
-
 def _is_answered_above(transcripts: list[Transcript], tree: SpanTree) -> bool:
     """Whether a span around the last call, which asks for tools, returns an answer that is nowhere else in the trace.
 
@@ -76,8 +73,8 @@ def _is_answered_above(transcripts: list[Transcript], tree: SpanTree) -> bool:
         for step in () if is_stand_in else transcript.writer.steps:
             said += [plain_text(step.message, Losses()), step.reasoning_content]
             said += [call.arguments for call in step.tool_calls or ()]
-    known = _squeezed("".join([text for _, text in texts_in(said)]))
-    return any(_squeezed(text) not in known for answer in answers for _, text in islice(texts_in(answer), 8))
+    known = squeezed("".join([text for _, text in texts_in(said)]))
+    return any(squeezed(text) not in known for answer in answers for _, text in islice(texts_in(answer), 8))
 
 
 def _has_later_orphan(last: Call, tree: SpanTree) -> bool:

@@ -107,27 +107,33 @@ def _replay_and_rest(call: Call, before: Call, start: int) -> tuple[list[Piece],
     return replay, new_input
 
 
-def _is_misplaced(earlier: list[Piece], before: Call, seen: Counter[Hashable]) -> bool:
-    """Whether the history has one of the model's turns more often, before the link, than the conversation did.
+def _said_in(pieces: list[Piece]) -> list[Piece]:
+    return [piece for piece in pieces if piece.kind in SAID_BY_MODEL and not is_silent(piece)]
 
-    The link is then at the wrong place, and what lies between the two places would be left out of the row.
+
+def _is_linked_late(earlier: list[Piece], before: Call, seen: Counter[Hashable]) -> bool:
+    """Whether the earlier reply is already in the history before the link, with unknown turns after it.
+
+    Those turns would be taken for edits, and left out of the row.
     """
-    replied = set(keys(before.reply_pieces))
-    said = Counter([piece.key for piece in earlier if piece.kind in SAID_BY_MODEL and not is_silent(piece)])
-    return any(count > seen[key] and (key in seen or key in replied) for key, count in said.items())
+    replied, counts, has_reply = set(keys(before.reply_pieces)), dict[Hashable, int](), False
+    for key in keys(_said_in(earlier)):
+        if key in replied:
+            counts[key] = counts.get(key, 0) + 1
+            has_reply = has_reply or counts[key] > seen[key]
+        elif has_reply and key not in seen:
+            return True
+    return False
 
 
-def _may_not_be_new(new_input: list[Piece], call: Call, before: Call, start: int, seen: Counter[Hashable]) -> bool:
-    """Whether the input that seems new holds one of the model's earlier turns, and the link is not exact."""
-    said = [piece for piece in new_input if piece.kind in SAID_BY_MODEL and not is_silent(piece)]
-    if not said:
+def _may_be_linked_early(new_input: list[Piece], call: Call, before: Call, start: int) -> bool:
+    """Whether the input that seems new holds the earlier reply, and the link is not exact. It would be there twice."""
+    # A last piece of the model's is a prefill, which may be the same in every call.
+    said = _said_in(new_input if call.input_gap else new_input[:-1])
+    replied = {(piece.key, piece.call_id) for piece in before.reply_pieces} if said else set()
+    if not any((piece.key, piece.call_id) in replied for piece in said):
         return False
-    shared = min(start, len(before.pieces))
-    lead, asked = keys(call.pieces[start - shared : start]), keys(before.pieces[len(before.pieces) - shared :])
-    replied = {(piece.key, piece.call_id) for piece in before.reply_pieces}
-    if any((piece.key, piece.call_id) in replied for piece in said):
-        return lead != asked or not call.reply_found or call.trimmed > 0
-    return lead[-1:] != asked[-1:] and any(piece.kind == ASSISTANT and piece.key in seen for piece in said)
+    return call.trimmed > 0 or not call.reply_found or keys(call.pieces[:start]) != keys(before.pieces)
 
 
 def _inserted(call: Call, before: Call, start: int, seen: Counter[Hashable]) -> list[Piece]:
@@ -137,7 +143,7 @@ def _inserted(call: Call, before: Call, start: int, seen: Counter[Hashable]) -> 
         return []
     if earlier or (before.resends_history and not call.input_gap):
         call.losses[Loss.HISTORY_REWRITTEN] = 1
-    if _is_misplaced(earlier, before, seen):
+    if _is_linked_late(earlier, before, seen):
         call.losses[Loss.READING_UNCERTAIN] = 1
     sent, replied = Counter(keys(before.pieces)), set(keys(before.reply_pieces))
     unseen = [piece for piece in earlier if not (piece.key in seen or piece.key in sent or piece.key in replied)]
@@ -170,7 +176,7 @@ def _new_pieces(call: Call, before: Call, seen: Counter[Hashable], runs: ToolRun
         call.losses[Loss.HISTORY_REWRITTEN] = 1
         if new_input and not replay and not (before.calls_tools or before.reply_gap or before.gave_no_answer):
             call.losses[Loss.READING_UNCERTAIN] = 1  # In `Q1 → A1`, `Q1 Q2 → A2`, perhaps nobody saw `A1`.
-    if _may_not_be_new(new_input, call, before, start, seen):
+    if _may_be_linked_early(new_input, call, before, start):
         call.losses[Loss.READING_UNCERTAIN] = 1
     return (_inserted(call, before, start, seen) if start < len(call.pieces) else []) + new_input
 

@@ -56,6 +56,7 @@ class LinkScorer:
     def __init__(self) -> None:
         self._counts: dict[Call, Counter[Hashable]] = {}
         self._places: dict[Call, dict[Hashable, int]] = {}
+        self._sent: dict[Call, set[Hashable]] = {}
 
     def reply_places(self, call: Call) -> dict[Hashable, int]:
         """Where in its reply each piece is: by key and id, by name and id, by key, and by id."""
@@ -83,9 +84,11 @@ class LinkScorer:
         piece, places = call.pieces[link.at], self.reply_places(link.before)
         if piece.kind != TOOL_CALL or piece.call_id in places:
             return False
-        return any(
-            each.kind == TOOL_CALL and each.call_id and (each.key, each.call_id) in places for each in call.pieces
-        )
+        if link.before not in self._sent:
+            self._sent[link.before] = {(each.key, each.call_id) for each in link.before.pieces}
+        sent = self._sent[link.before]  # Where ids are reused, what the earlier call was sent is not its reply.
+        labels = ((each.key, each.call_id) for each in call.pieces if each.kind == TOOL_CALL and each.call_id)
+        return any(label in places and label not in sent for label in labels)
 
     def score(self, call: Call, link: Link) -> Score | None:
         """None if the other call turns out to come after this one, or to be unrelated to it."""

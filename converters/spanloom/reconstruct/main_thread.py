@@ -8,16 +8,12 @@ from spanloom.formats.otel import NEVER, OtelSpan, OtelTextPart
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, Thread, differ, prompt_texts, same_prompt, texts_in
 from spanloom.reconstruct.link import DISTINCTIVE
-from spanloom.reconstruct.pieces import ASSISTANT
+from spanloom.reconstruct.pieces import ASSISTANT, squeezed
 from spanloom.spans.facts import recorded_output
 
 _REACH: Final = 8
 """How many earlier threads, or calls, are looked at for each one, which keeps the work linear."""
 _ANSWER_KEYS: Final = frozenset({"answer", "content", "final_output", "output", "reply", "response", "result", "text"})
-
-
-def _squeezed(text: str) -> str:
-    return "".join(text.split())
 
 
 def _answer_of(call: Call) -> str:
@@ -35,7 +31,7 @@ class Answers:
 
     def match(self, call: Call) -> int:
         """2 if the call's reply is one of them, 1 if it is a long reply that one of them contains, else 0."""
-        answer = _squeezed(_answer_of(call)) if self._texts else ""
+        answer = squeezed(_answer_of(call)) if self._texts else ""
         if answer in self._texts:
             return 2
         return int(len(answer) >= DISTINCTIVE and any(answer in text for text in self._long))
@@ -65,7 +61,7 @@ def _output_texts(span: OtelSpan) -> list[str]:
             named = [item[key] for key in item if key in _ANSWER_KEYS]
             others = item.values()
             pending += named or [each for each in others if len(item) == 1 or len(str(each)) >= DISTINCTIVE]
-    return [_squeezed(text) for text in texts]
+    return [squeezed(text) for text in texts]
 
 
 def main_of(threads: list[Thread], recorders: list[Answers]) -> Thread:

@@ -1,4 +1,4 @@
-"""Use later histories to restore a call's cut input, and to find which of its alternative answers was used."""
+"""Make the calls' records agree before they are linked: cut inputs, alternative answers and prefills."""
 
 from bisect import bisect_right
 from collections.abc import Hashable
@@ -7,7 +7,17 @@ from typing import Final
 
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, prompt_texts, same_prompt
-from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, Piece, agrees, begins, is_silent, keys
+from spanloom.reconstruct.pieces import (
+    ASSISTANT,
+    SAID_BY_MODEL,
+    TOOL_RESULT,
+    Piece,
+    agrees,
+    begins,
+    is_silent,
+    keys,
+    squeezed,
+)
 
 # These two bounds keep the work linear.
 _LATER_HISTORIES: Final = 8
@@ -25,6 +35,20 @@ def choose_answers(calls: list[Call]) -> None:
         answers = [(answer, call.splitter.split(answer)) for answer in call.alternatives]
         use = [((call.pieces[-1].key, pieces[0].key) in pairs, pieces[0].key in said) for _, pieces in answers]
         call.reply, call.reply_pieces = answers[use.index(max(use))]
+
+
+def part_prefills(calls: list[Call]) -> None:
+    """Where a history has a prefill and its reply as one text, make them two pieces again, so that they are known."""
+    turns: dict[str, list[Piece]] = {}
+    for call in calls:
+        turn = call.pieces[-1:] + call.reply_pieces[:1]
+        if len(turn) == 2 and not call.input_gap and all(piece.kind == ASSISTANT and piece.text for piece in turn):
+            turns[squeezed(turn[0].text + turn[1].text)] = turn
+    for call in calls if turns else ():
+        pieces: list[Piece] = []
+        for piece in call.pieces:
+            pieces += (piece.kind == ASSISTANT and turns.get(squeezed(piece.text))) or [piece]
+        call.pieces = pieces
 
 
 def _last_turn(pieces: list[Piece]) -> int:

@@ -150,6 +150,11 @@ def is_silent(piece: Piece) -> bool:
     return piece.kind == ASSISTANT and not piece.text
 
 
+def squeezed(text: str) -> str:
+    """Without white space, which producers add and drop when they join or split texts."""
+    return "".join(text.split())
+
+
 def keys(pieces: list[Piece]) -> list[Hashable]:
     return [piece.key for piece in pieces]
 

@@ -20,6 +20,7 @@ from spanloom.reconstruct.pieces import (
     is_positional,
     is_silent,
     keys,
+    squeezed,
 )
 from spanloom.reconstruct.tool_runs import ToolRuns, arguments_of
 
@@ -53,7 +54,7 @@ def complete_reply(before: Call, call: Call, runs: ToolRuns) -> None:
     recorded = [piece for piece in before.reply_pieces if not is_silent(piece)]
     if not replay or keys(replay) == keys(recorded) or any(piece.kind not in SAID_BY_MODEL for piece in recorded):
         return
-    said, replayed = (_squeezed([piece for piece in each if piece.kind == ASSISTANT]) for each in (recorded, replay))
+    said, replayed = (_text_of([piece for piece in each if piece.kind == ASSISTANT]) for each in (recorded, replay))
     before.lost_text = len(replayed) > len(said) and replayed.endswith(said)
     whole = _merged(before, recorded, replay, runs) if recorded else replay
     if len(whole) >= len(recorded) and set(keys(whole)) != set(keys(recorded)):
@@ -79,7 +80,7 @@ def _merged(before: Call, recorded: list[Piece], replay: list[Piece], runs: Tool
     originals = _originals([piece for piece in recorded if piece.kind == TOOL_CALL], replayed_calls)
     if not replayed_calls or len(originals) + len(texts) < len(recorded):
         return recorded
-    if texts and not originals and _squeezed(texts) != _squeezed(replayed_texts):
+    if texts and not originals and _text_of(texts) != _text_of(replayed_texts):
         return recorded
     if not texts and not _has_reasoning(before):  # Some frameworks replay reasoning as text.
         texts = [piece for piece in replayed_texts if piece.text[0] + piece.text[-1] not in ("[]", "()", "<>")]
@@ -88,8 +89,8 @@ def _merged(before: Call, recorded: list[Piece], replay: list[Piece], runs: Tool
     ]
 
 
-def _squeezed(texts: list[Piece]) -> str:
-    return "".join("".join([piece.text for piece in texts]).split())
+def _text_of(texts: list[Piece]) -> str:
+    return squeezed("".join([piece.text for piece in texts]))
 
 
 def _has_reasoning(call: Call) -> bool:

@@ -11,7 +11,7 @@ from spanloom.reconstruct.copies import drop_sibling_copies
 from spanloom.reconstruct.doubts import doubt_forks, doubt_last_reply, doubt_order, doubt_repeated_turn, doubt_split
 from spanloom.reconstruct.drafts import group_same_inputs, is_asked_again, mark_drafts
 from spanloom.reconstruct.link import DISTINCTIVE, Linker, in_link_order, successors
-from spanloom.reconstruct.mend import choose_answers, mend_inputs
+from spanloom.reconstruct.mend import choose_answers, mend_inputs, part_prefills
 from spanloom.reconstruct.pieces import ASSISTANT, COMPACTION, SAID_BY_MODEL, Splitter, keys
 from spanloom.reconstruct.tool_runs import ToolRuns
 
@@ -33,6 +33,7 @@ def threads_of(calls: list[Call], tools: list[OtelSpan], copies: list[Call], los
     calls, sibling_copies = drop_sibling_copies(calls)
     copies += sibling_copies
     choose_answers(calls)
+    part_prefills(calls)
     if any(call.input_gap for call in calls):
         mend_inputs(_ranked(calls, numbered=numbered))
     calls = _ranked(calls, numbered=numbered)
