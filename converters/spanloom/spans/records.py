@@ -23,7 +23,7 @@ _JSON: Final = b"\0j"
 _PROTOBUF: Final = b"\0p"
 _REPETITIVE_BYTES: Final = 256_000
 """A smaller trace repeats too little of its histories to repay the search for them."""
-_LARGE_TRACE_BYTES: Final = 32_000_000
+_LARGE_TRACE_BYTES = 32_000_000  # Not `Final`, which the compiler would inline: a test lowers it.
 
 Contents = Callable[[Any], Iterable[Json | Rejected]]
 """Gives what a parsed record holds."""
