@@ -6,7 +6,9 @@ from typing import Final
 
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, Thread, same_prompt
-from spanloom.reconstruct.pieces import ASSISTANT, is_silent
+from spanloom.reconstruct.link import DISTINCTIVE
+from spanloom.reconstruct.pieces import ASSISTANT, Piece, is_silent, keys
+from spanloom.reconstruct.rewordings import without_thoughts
 
 _REACH: Final = 4
 """How many threads that end in one reply are compared with each history, which keeps the work linear."""
@@ -49,6 +51,45 @@ def doubt_split(threads: list[Thread]) -> None:
                     is_unexplained = at >= call.at or other[0].trimmed or _opens_with_reply(other[0])
                     if other is not thread and is_unexplained and _may_continue(call, other[-1]):
                         call.losses[Loss.READING_UNCERTAIN] = other[-1].losses[Loss.READING_UNCERTAIN] = 1
+
+
+def doubt_pasted_replies(calls: list[Call]) -> None:
+    """A reply that comes back inside a longer text: a scratchpad, or a history flattened into one message.
+
+    Nothing marks the turns in such a text, so a row would repeat them or leave out what stands between them.
+    """
+    for earlier, call in pairwise([each for each in calls if not each.gave_no_answer]):
+        is_replayed = call.reply_found and call.before is earlier
+        if not is_replayed and call.follows(earlier) and _has_pasted_reply(call, earlier):
+            earlier.losses[Loss.READING_UNCERTAIN] = 1
+            if call.before or len(call.pieces) > 1:  # A lone message is in the same row, or has each turn once.
+                call.losses[Loss.READING_UNCERTAIN] = 1
+
+
+def _has_pasted_reply(call: Call, earlier: Call) -> bool:
+    reply, sent = earlier.reply_pieces[-1], earlier.pieces[-_REACH:]
+    said = without_thoughts(reply.text)
+    if reply.kind != ASSISTANT or not (" " in said or len(said) >= DISTINCTIVE):
+        return False
+    is_related = call.before is not None or keys(call.pieces[:1]) == keys(earlier.pieces[:1])
+    for piece in call.pieces[-_REACH:]:
+        if piece.key == reply.key or said not in piece.text or piece.key in keys(sent):
+            continue
+        rest = piece.text.rpartition(said)[2]
+        if any(_has_grown(each, piece, said) for each in sent) or (is_related and "Observation" in rest):
+            return True
+        if is_related and piece.kind == ASSISTANT and same_prompt(call, earlier):
+            # An edit is harmless, unless it hid the link or it is all that the call has to answer.
+            return call.before is not earlier or (bool(rest) and piece is call.pieces[-1])
+    return False
+
+
+def _has_grown(old: Piece, new: Piece, reply: str) -> bool:
+    """Whether a text opens as an earlier one does, keeps nearly all its words, and has gained the reply."""
+    if old.kind != new.kind or not old.text or not new.text.startswith(old.text[:10]):
+        return False
+    words = set(old.text.split())
+    return new.text.count(reply) > old.text.count(reply) and 10 * len(words - set(new.text.split())) <= len(words)
 
 
 def doubt_repeated_turn(threads: list[Thread]) -> None:

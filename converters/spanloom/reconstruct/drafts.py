@@ -4,25 +4,28 @@ Usually they are drafts of one turn: the application refused the first reply and
 only the user's message for every call of a tool loop, and then the calls are turns of one conversation.
 """
 
+import re
 from collections.abc import Hashable
 from typing import Final
 
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, Thread, differ, media_in, prompt_texts
 from spanloom.reconstruct.link import Linker
-from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, arguments_key, keys
+from spanloom.reconstruct.pieces import SAID_BY_MODEL, TOOL_RESULT, arguments_key, keys, last_turn
 from spanloom.reconstruct.tool_runs import ToolRuns
 
 _SHORT: Final = 20
 """A user message of at most this many characters, such as "yes", is one that people do repeat."""
 _REPEAT: Final = 4
 """A draft's reply is looked for among this many of the last pieces of its own history."""
+_CLOCK: Final = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
+"""A time of day, which a system prompt may have anew for each draft."""
 
 
-def _input_key(call: Call) -> Hashable:
-    results = [piece.message.parts[-1] for piece in call.pieces if piece.kind == TOOL_RESULT]
+def _input_key(call: Call, start: int = 0) -> Hashable:
+    results = [piece.message.parts[-1] for piece in call.pieces[start:] if piece.kind == TOOL_RESULT]
     contents = [arguments_key(getattr(part, "response", None)) for part in results]
-    return call.facts.previous_response_id, *keys(call.pieces), *contents, *media_in(call)
+    return call.facts.previous_response_id, start, *keys(call.pieces[start:]), *contents, *media_in(call)
 
 
 def group_same_inputs(linker: Linker, runs: ToolRuns) -> None:
@@ -48,7 +51,9 @@ def group_same_inputs(linker: Linker, runs: ToolRuns) -> None:
                     _continue(earlier, call)
                     looping.add(call)
                     continue
-            groups.setdefault((prompt, key), []).append(call)
+            # What comes before the turn that they all continue may be edited, as when a memory is updated.
+            start = max(last_turn(call.pieces), 0) if linker.answered.get(call) else 0
+            groups.setdefault((_CLOCK.sub("", prompt), _input_key(call, start) if start else key), []).append(call)
         for drafts in groups.values():
             for call in drafts if len(drafts) > 1 else ():
                 call.same_input = drafts

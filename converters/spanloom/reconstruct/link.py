@@ -166,7 +166,8 @@ class Linker:
         best = max(options.values(), key=lambda option: (option[0], option[1].before not in self.continued))[1]
         # A call that continues the best one is better still, even if a trimmed or edited history lowers its score.
         for link in sorted((link for _, link in options.values()), key=attrgetter("at")):
-            if link.at > best.at and (link.reply_found or has_model_turn(call, link)):
+            is_further = (link.at, link.reply_found) > (best.at, best.reply_found)
+            if is_further and (link.reply_found or has_model_turn(call, link)):
                 best = link if best.before in islice(self._ancestors(link.before), _REACH) else best
         return best
 

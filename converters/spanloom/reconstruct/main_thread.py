@@ -126,7 +126,9 @@ def split_afterthought(thread: Thread, recorders: list[OtelSpan]) -> Thread | No
         if before.gave_no_answer or before.calls_tools or before.reply_gap or call.input_gap:
             continue
         is_other_role = call is last and call.agent is before.agent and call.prompt and not same_prompt(call, before)
-        if (answers.match(before) == 2 and _answer_of(last)) or (is_other_role and not call.new_input):
+        # In a group chat, each speaker comes back to the history with its own prompt.
+        is_onlooker = is_other_role and not any(same_prompt(call, each) for each in thread[max(at - _REACH, 0) : at])
+        if (answers.match(before) == 2 and _answer_of(last)) or (is_onlooker and not call.new_input):
             rest = thread[at:]
             del thread[at:]
             call.new_input, last.is_aside = call.history, True

@@ -1,4 +1,4 @@
-"""Make the calls' records agree before they are linked: cut inputs, alternative answers and prefills."""
+"""Make the calls' records agree before they are linked: cut inputs, alternative answers and answers in parts."""
 
 from bisect import bisect_right
 from collections.abc import Hashable
@@ -16,6 +16,7 @@ from spanloom.reconstruct.pieces import (
     begins,
     is_silent,
     keys,
+    last_turn,
     squeezed,
 )
 
@@ -37,26 +38,33 @@ def choose_answers(calls: list[Call]) -> None:
         call.reply, call.reply_pieces = answers[use.index(max(use))]
 
 
-def part_prefills(calls: list[Call]) -> None:
-    """Where a history has a prefill and its reply as one text, make them two pieces again, so that they are known."""
+def _answer_in_parts(call: Call) -> list[Piece]:
+    """A call's answer with what may be its beginning: a prefill, or earlier answers that each got one "Continue"."""
+    pieces, start = call.pieces, len(call.pieces)
+    if pieces[-1].kind == ASSISTANT:
+        start -= 1
+    else:
+        while start > 1 and pieces[start - 2].kind == ASSISTANT and pieces[start - 1].key == pieces[-1].key:
+            start -= 2
+    return pieces[start:] + call.reply_pieces[:1]
+
+
+def part_answers(calls: list[Call]) -> None:
+    """Where a history has as one text an answer that was given in parts, part it again, so that the parts are known."""
     turns: dict[str, list[Piece]] = {}
     for call in calls:
-        turn = call.pieces[-1:] + call.reply_pieces[:1]
-        if len(turn) == 2 and not call.input_gap and all(piece.kind == ASSISTANT and piece.text for piece in turn):
-            turns[squeezed(turn[0].text + turn[1].text)] = turn
-    for call in calls if turns else ():
+        turn = _answer_in_parts(call) if call.pieces and call.reply_pieces and not call.input_gap else []
+        if len(turn) > 1 and turn[-1].kind == ASSISTANT and turn[0].text and turn[-1].text:
+            whole = "".join([piece.text for piece in turn if piece.kind == ASSISTANT])
+            turns[squeezed(whole)] = turns.get(squeezed(turn[0].text), turn[:1])[-_CONTEXT:] + turn[1:]
+    texts = {piece.text for call in calls for piece in call.pieces if piece.kind == ASSISTANT} if turns else set()
+    texts -= {piece.text for call in calls for piece in call.reply_pieces}
+    parts = {text: turns[squeezed(text)] for text in texts if squeezed(text) in turns}
+    for call in calls if parts else ():
         pieces: list[Piece] = []
         for piece in call.pieces:
-            pieces += (piece.kind == ASSISTANT and turns.get(squeezed(piece.text))) or [piece]
+            pieces += (piece.kind == ASSISTANT and parts.get(piece.text)) or [piece]
         call.pieces = pieces
-
-
-def _last_turn(pieces: list[Piece]) -> int:
-    """Where the model's last turn starts; -1 if it has none."""
-    for at in range(len(pieces) - 1, -1, -1):
-        if pieces[at].kind in SAID_BY_MODEL and not (at and pieces[at - 1].kind in SAID_BY_MODEL):
-            return at
-    return -1
 
 
 def _completes(partial: Piece, whole: Piece) -> bool:
@@ -74,12 +82,12 @@ def _joined(visible: list[Piece], earlier: list[Piece], *, anchored: bool) -> li
         anchored: The last turn in `earlier` is a recorded call's reply, so nothing before it is needed.
     """
     kept = visible[:-1]
-    if anchored and (start := _last_turn(earlier) - _CONTEXT) > len(visible):
+    if anchored and (start := last_turn(earlier) - _CONTEXT) > len(visible):
         return earlier[start:]
     if agrees(visible, earlier):
         if len(earlier) < len(visible):
             return None
-        known = anchored and len(kept) < _last_turn(earlier)
+        known = anchored and len(kept) < last_turn(earlier)
         whole = known or all(map(_completes, visible[-1:], earlier[len(kept) :]))
         return kept + earlier[len(kept) :] if whole else None
     # The later call has an edited history, or a shorter window that may start anywhere in what survives.
@@ -146,7 +154,7 @@ class _Mender:
 
     def from_next_call(self, call: Call, later: Call) -> bool:
         """For a call whose reply is damaged too: take the last turn of a later history, unless another call gave it."""
-        at = _last_turn(later.pieces)
+        at = last_turn(later.pieces)
         if at < 0 or later.input_gap or not later.follows(call):
             return False
         said = [piece for piece in call.reply_pieces[:1] if not is_silent(piece)]
@@ -157,7 +165,7 @@ class _Mender:
         alike = call.parent_id == source.parent_id or same_prompt(call, source)
         if not earlier or not (call.pieces or alike):
             return False
-        turn = _last_turn(earlier)
+        turn = last_turn(earlier)
         first = self.calls[self.repliers.get(earlier[turn].key, [call.rank])[0]]
         anchored = alike and turn >= 0 and first is not call and first.start <= call.start
         if pieces := _joined(call.pieces, earlier, anchored=anchored):

@@ -159,6 +159,14 @@ def keys(pieces: list[Piece]) -> list[Hashable]:
     return [piece.key for piece in pieces]
 
 
+def last_turn(pieces: list[Piece]) -> int:
+    """Where the model's last turn starts; -1 if it has none."""
+    for at in range(len(pieces) - 1, -1, -1):
+        if pieces[at].kind in SAID_BY_MODEL and not (at and pieces[at - 1].kind in SAID_BY_MODEL):
+            return at
+    return -1
+
+
 def is_edited(one: Piece, other: Piece) -> bool:
     """Whether two pieces differ. Unlike their keys, this compares the content of results."""
     if one.message is other.message:

@@ -8,11 +8,19 @@ from spanloom.reconstruct.align import align
 from spanloom.reconstruct.blanks import place_blanks
 from spanloom.reconstruct.calls import Call, Thread, differ, same_prompt
 from spanloom.reconstruct.copies import drop_sibling_copies
-from spanloom.reconstruct.doubts import doubt_forks, doubt_last_reply, doubt_order, doubt_repeated_turn, doubt_split
+from spanloom.reconstruct.doubts import (
+    doubt_forks,
+    doubt_last_reply,
+    doubt_order,
+    doubt_pasted_replies,
+    doubt_repeated_turn,
+    doubt_split,
+)
 from spanloom.reconstruct.drafts import group_same_inputs, is_asked_again, mark_drafts
 from spanloom.reconstruct.link import DISTINCTIVE, Linker, in_link_order, successors
-from spanloom.reconstruct.mend import choose_answers, mend_inputs, part_prefills
+from spanloom.reconstruct.mend import choose_answers, mend_inputs, part_answers
 from spanloom.reconstruct.pieces import ASSISTANT, COMPACTION, SAID_BY_MODEL, Splitter, keys
+from spanloom.reconstruct.rewordings import match_retries, match_rewordings
 from spanloom.reconstruct.tool_runs import ToolRuns
 
 _OPEN_THREADS: Final = 8
@@ -33,10 +41,12 @@ def threads_of(calls: list[Call], tools: list[OtelSpan], copies: list[Call], los
     calls, sibling_copies = drop_sibling_copies(calls)
     copies += sibling_copies
     choose_answers(calls)
-    part_prefills(calls)
+    part_answers(calls)
     if any(call.input_gap for call in calls):
         mend_inputs(_ranked(calls, numbered=numbered))
+    match_rewordings(calls)
     calls = _ranked(calls, numbered=numbered)
+    match_retries(calls)
     linker, runs = Linker(calls), ToolRuns(tools)
     linker.link_all()
     group_same_inputs(linker, runs)
@@ -45,6 +55,7 @@ def threads_of(calls: list[Call], tools: list[OtelSpan], copies: list[Call], los
         align(thread, runs)
         doubt_last_reply(thread)
     doubt_order(calls)
+    doubt_pasted_replies(calls)
     threads = _join(threads)
     mark_drafts(threads)
     doubt_split(threads)
