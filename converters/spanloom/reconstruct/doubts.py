@@ -7,8 +7,8 @@ from typing import Final
 from spanloom.losses import Loss
 from spanloom.reconstruct.calls import Call, Thread, same_prompt
 from spanloom.reconstruct.link import DISTINCTIVE
-from spanloom.reconstruct.pieces import ASSISTANT, Piece, is_silent, keys
-from spanloom.reconstruct.rewordings import without_thoughts
+from spanloom.reconstruct.pieces import ASSISTANT, Piece, is_silent, keys, squeezed
+from spanloom.reconstruct.rewordings import tidied
 
 _REACH: Final = 4
 """How many threads that end in one reply are compared with each history, which keeps the work linear."""
@@ -68,14 +68,15 @@ def doubt_pasted_replies(calls: list[Call]) -> None:
 
 def _has_pasted_reply(call: Call, earlier: Call) -> bool:
     reply, sent = earlier.reply_pieces[-1], earlier.pieces[-_REACH:]
-    said = without_thoughts(reply.text)
+    said = tidied(reply.text)
     if reply.kind != ASSISTANT or not (" " in said or len(said) >= DISTINCTIVE):
         return False
+    said = squeezed(said)
     is_related = call.before is not None or keys(call.pieces[:1]) == keys(earlier.pieces[:1])
     for piece in call.pieces[-_REACH:]:
-        if piece.key == reply.key or said not in piece.text or piece.key in keys(sent):
+        _, found, rest = squeezed(piece.text).rpartition(said)
+        if not found or piece.key == reply.key or piece.key in keys(sent):
             continue
-        rest = piece.text.rpartition(said)[2]
         if any(_has_grown(each, piece, said) for each in sent) or (is_related and "Observation" in rest):
             return True
         if is_related and piece.kind == ASSISTANT and same_prompt(call, earlier):
@@ -89,7 +90,8 @@ def _has_grown(old: Piece, new: Piece, reply: str) -> bool:
     if old.kind != new.kind or not old.text or not new.text.startswith(old.text[:10]):
         return False
     words = set(old.text.split())
-    return new.text.count(reply) > old.text.count(reply) and 10 * len(words - set(new.text.split())) <= len(words)
+    has_gained = squeezed(new.text).count(reply) > squeezed(old.text).count(reply)
+    return has_gained and 10 * len(words - set(new.text.split())) <= len(words)
 
 
 def doubt_repeated_turn(threads: list[Thread]) -> None:

@@ -15,13 +15,14 @@ _TRIMMINGS: Final = re.compile(r"\A\s*\[?[\w-]{1,40}\]?:\s|```\w*|\[\^?\d{1,3}\]
 _NUMBER: Final = re.compile(r"\d+")
 
 
-def without_thoughts(text: str) -> str:
-    return _THOUGHTS_END.split(text)[-1].strip()
+def tidied(text: str) -> str:
+    """Without thoughts and trimmings."""
+    return _TRIMMINGS.sub("", _THOUGHTS_END.split(text)[-1]).strip()
 
 
 def _gist(text: str) -> Hashable:
     """Equal for texts that differ only in thoughts, trimmings, white space or the way in which JSON is written."""
-    text = _TRIMMINGS.sub("", without_thoughts(text)).strip()
+    text = tidied(text)
     gist = arguments_key(text) if text.startswith(("{", "[")) else text
     return squeezed(gist) if type(gist) is str else gist
 
