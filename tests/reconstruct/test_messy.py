@@ -52,7 +52,7 @@ def test_tangled_histories(seed):
     assert differences(chat_rows(records), expected) == [], expected["why"]
 
 
-@pytest.mark.parametrize("seed", [640147491, 770188533, 800004605, 900009246, 910119080])
+@pytest.mark.parametrize("seed", [530047474, 640147491, 770188533, 800004605, 900009246, 910119080])
 def test_a_row_that_is_read_wrongly_is_not_trained_on(seed):
     assert verdict(seed, tangled=False) != TRAINED
 

@@ -184,7 +184,7 @@ def _new_pieces(call: Call, before: Call, seen: Counter[Hashable], runs: ToolRun
 def align(thread: list[Call], runs: ToolRuns) -> None:
     """Set `new_input` on each call. In `thread`, failed attempts come just before the call that retried them."""
     seen: Counter[Hashable] = Counter()  # The conversation so far, up to the latest reply.
-    pending: list[Hashable] = []  # The input that failed attempts have added since the last answer.
+    pending: list[Piece] = []  # The input that failed attempts have added since the last answer.
     previous: Call | None = None
     if thread[0].before and thread[0].facts.previous_response_id:  # A fork, whose earlier turns are in another row.
         thread[0].losses[Loss.HISTORY_ON_SERVER] = 1
@@ -195,12 +195,14 @@ def align(thread: list[Call], runs: ToolRuns) -> None:
             if previous.reply_gap is Loss.ANSWER_CUT and not previous.failed:  # It did answer, and so may be a turn.
                 call.losses[Loss.READING_UNCERTAIN] = 1
             repeated = 0
-            while repeated < min(len(pending), len(pieces)) and pieces[repeated].key == pending[repeated]:
+            while repeated < min(len(pending), len(pieces)) and pieces[repeated].key == pending[repeated].key:
                 repeated += 1
+            if _said_in(pending[repeated:-1]):  # An attempt was sent a turn that this call lacks, so it came later.
+                call.losses[Loss.READING_UNCERTAIN] = 1
             pieces = pieces[repeated:]
         elif previous and not previous.retried:
             pending = []
-        pending += keys(pieces)
+        pending += pieces
         seen.update(keys(previous.reply_pieces + pieces if previous else pieces))
         if pieces is not call.pieces:
             call.new_input = [piece.message for piece in pieces]
