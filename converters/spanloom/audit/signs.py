@@ -88,7 +88,9 @@ def _learn(outer: _Name, key: str) -> _Name:
     if len(_KNOWN) >= _MOST_KNOWN:
         _KNOWN.clear()
         _TOP.below.clear()
-    _KNOWN.append(known := _Name(f"{outer.name[-200:]}.{key}" if outer.name else key))
+    name = f"{outer.name[-200:]}.{key}" if outer.name else key
+    known = outer if name == outer.name else _Name(name)  # A key that nests without end comes to the same name.
+    _KNOWN.append(known)
     outer.below[key] = known
     return known
 
