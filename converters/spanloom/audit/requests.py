@@ -6,6 +6,7 @@ from spanloom.audit.signs import Hint, signs_in
 from spanloom.formats.otel import OtelMessage, OtelSpan, OtelTextPart, OtelToolCallResponsePart
 from spanloom.losses import Losses
 from spanloom.reconstruct.calls import Call, prompt_texts
+from spanloom.reconstruct.pieces import squeezed
 from spanloom.reconstruct.step_content import result_content
 from spanloom.spans.messages import read_messages
 from spanloom.spans.places import find_entries
@@ -25,7 +26,7 @@ def _inputs(messages: list[OtelMessage]) -> list[str]:
             ):
                 value = read_printed(parsed(text))
                 texts.append(value if type(value) is str else jsonio.canonical(value).decode())
-    return ["".join(text.split()) for text in texts]
+    return [squeezed(text) for text in texts]
 
 
 def shows_other_input(span: OtelSpan, call: Call) -> bool:
@@ -36,7 +37,7 @@ def shows_other_input(span: OtelSpan, call: Call) -> bool:
             if found and not (found.bare or found.cut):
                 own = _inputs(call.history)
                 others = set(_inputs(read_messages(found.entries, "user", Losses()))).difference(own)
-                read = "".join("".join(prompt_texts(call.prompt)).split() + own)  # A client may join or split texts.
+                read = squeezed("".join(prompt_texts(call.prompt))) + "".join(own)  # A client may join or split texts.
                 if any(text not in read for text in others):
                     return True
     return False

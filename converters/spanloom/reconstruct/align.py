@@ -19,6 +19,8 @@ from spanloom.reconstruct.pieces import (
     is_positional,
     is_silent,
     keys,
+    spoken_text,
+    squeezed,
     with_id,
 )
 from spanloom.reconstruct.replies import complete_reply, take_reply
@@ -31,7 +33,7 @@ class _Reply:
     def __init__(self, call: Call) -> None:
         self.pieces = call.reply_pieces
         self.left = set(range(len(self.pieces)))
-        self.text = "".join("".join(piece.text for piece in self.pieces if piece.kind == ASSISTANT).split())
+        self.text = spoken_text(self.pieces)
         self.ids = {piece.call_id for piece in self.pieces if piece.kind == TOOL_CALL}
         self.places: dict[Hashable, list[int]] = {}
         for at, piece in reversed(list(enumerate(self.pieces))):
@@ -49,7 +51,7 @@ class _Reply:
         return None
 
     def holds_text(self, piece: Piece) -> bool:
-        return piece.kind == ASSISTANT and "".join(piece.text.split()) in self.text
+        return piece.kind == ASSISTANT and squeezed(piece.text) in self.text
 
 
 def _labels(piece: Piece) -> tuple[Hashable, ...]:

@@ -20,7 +20,7 @@ from spanloom.formats.otel import (
     OtelUriPart,
 )
 from spanloom.losses import Loss, Losses
-from spanloom.reconstruct.pieces import Piece, Splitter, renumber_results
+from spanloom.reconstruct.pieces import Piece, Splitter, renumber_results, squeezed
 from spanloom.spans.facts import Facts
 
 Prompt = list[tuple[str, list[OtelPart]]]
@@ -198,7 +198,7 @@ Thread = list[Call]
 
 def _without_repeat(prompt: Prompt) -> Prompt:
     """Drop the instructions, which come first, if the system messages after them say the same."""
-    instructions, *messages = ["".join(text.split()) for text in prompt_texts(prompt)]
+    instructions, *messages = [squeezed(text) for text in prompt_texts(prompt)]
     return prompt[1:] if instructions in messages or instructions == "".join(messages) else prompt
 
 

@@ -155,6 +155,11 @@ def squeezed(text: str) -> str:
     return "".join(text.split())
 
 
+def spoken_text(pieces: list[Piece]) -> str:
+    """The assistant's texts as one, without white space."""
+    return squeezed("".join([piece.text for piece in pieces if piece.kind == ASSISTANT]))
+
+
 def keys(pieces: list[Piece]) -> list[Hashable]:
     return [piece.key for piece in pieces]
 

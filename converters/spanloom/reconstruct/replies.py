@@ -20,6 +20,7 @@ from spanloom.reconstruct.pieces import (
     is_positional,
     is_silent,
     keys,
+    spoken_text,
     squeezed,
 )
 from spanloom.reconstruct.tool_runs import ToolRuns, arguments_of
@@ -54,7 +55,7 @@ def complete_reply(before: Call, call: Call, runs: ToolRuns) -> None:
     recorded = [piece for piece in before.reply_pieces if not is_silent(piece)]
     if not replay or keys(replay) == keys(recorded) or any(piece.kind not in SAID_BY_MODEL for piece in recorded):
         return
-    said, replayed = (_text_of([piece for piece in each if piece.kind == ASSISTANT]) for each in (recorded, replay))
+    said, replayed = spoken_text(recorded), spoken_text(replay)
     before.lost_text = len(replayed) > len(said) and replayed.endswith(said)
     whole = _merged(before, recorded, replay, runs) if recorded else replay
     if len(whole) >= len(recorded) and set(keys(whole)) != set(keys(recorded)):
@@ -80,17 +81,13 @@ def _merged(before: Call, recorded: list[Piece], replay: list[Piece], runs: Tool
     originals = _originals([piece for piece in recorded if piece.kind == TOOL_CALL], replayed_calls)
     if not replayed_calls or len(originals) + len(texts) < len(recorded):
         return recorded
-    if texts and not originals and _text_of(texts) != _text_of(replayed_texts):
+    if texts and not originals and spoken_text(texts) != spoken_text(replayed_texts):
         return recorded
     if not texts and not _has_reasoning(before):  # Some frameworks replay reasoning as text.
         texts = [piece for piece in replayed_texts if piece.text[0] + piece.text[-1] not in ("[]", "()", "<>")]
     return texts + [
         _repaired(originals[at], piece, runs) if at in originals else piece for at, piece in enumerate(replayed_calls)
     ]
-
-
-def _text_of(texts: list[Piece]) -> str:
-    return squeezed("".join([piece.text for piece in texts]))
 
 
 def _has_reasoning(call: Call) -> bool:
@@ -121,7 +118,7 @@ def _repaired(recorded: Piece, replayed: Piece, runs: ToolRuns) -> Piece:
         return recorded
     own, other = arguments_key(arguments_of(recorded)), arguments_key(arguments_of(replayed))
     if type(own) is str:  # They are not JSON, which the model itself may have got wrong.
-        is_fragment = "".join(own.split()) in "".join(jsonio.as_text(arguments_of(replayed)).split())
+        is_fragment = squeezed(own) in squeezed(jsonio.as_text(arguments_of(replayed)))
         is_damaged = type(other) is bytes and (is_fragment or runs.has_arguments_of(replayed))
     else:
         is_damaged = own in (_NO_ARGUMENTS, other)

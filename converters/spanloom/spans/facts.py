@@ -14,9 +14,8 @@ from spanloom.spans.scores import Score, noted_scores
 from spanloom.spans.values import as_count, as_name, as_number, as_object, first_of, listed, parsed, unboxed
 from spanloom.spans.vocabulary import VOCABULARY, Vocabulary
 
-_SETTINGS: Final[
-    dict[str, Callable[[Any, Losses], Any]]
-] = {  # Inferred as floats, compiled code would make the count one.
+# Without the annotation these are inferred to give floats, and compiled code would make the count one.
+_SETTINGS: Final[dict[str, Callable[[Any, Losses], Any]]] = {
     "temperature": as_number,
     "top_p": as_number,
     "max_output_tokens": as_count,
