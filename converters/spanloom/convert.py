@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from pydantic_core import PydanticSerializationError
 
 from spanloom import jsonio
-from spanloom.edges.otel_to_atif import otel_to_atif
+from spanloom.abreast import Staged, alone
+from spanloom.edges.otel_to_atif import otel_to_atif_in_stages
 from spanloom.errors import Reason, Rejected, where_raised
 from spanloom.formats import slots
 from spanloom.formats.otel import OtelTrace
@@ -97,8 +98,6 @@ def convert_trace(
     trace_id: str | None = None,
     lost_span_ids: Iterable[str] = (),
     scores: Iterable[Score] = (),
-    among_others: bool = False,
-    is_wanted: bool = True,
 ) -> ConvertedTrace:
     """Convert one trace as the job does, with its window, filters, tags, redaction and training gate.
 
@@ -110,11 +109,28 @@ def convert_trace(
         trace_id: The default is the id that the records name.
         lost_span_ids: Spans of this trace that the caller could not read. The main row counts them as a loss.
         scores: More scores for the trace, beside those that its records hold.
+    """
+    return alone(convert_in_stages(records, options or Options(), trace_id, lost_span_ids, scores))
+
+
+def convert_in_stages(
+    records: Iterable[Record] | Record,
+    options: Options,
+    trace_id: str | None,
+    lost_span_ids: Iterable[str],
+    scores: Iterable[Score],
+    *,
+    among_others: bool = False,
+    is_wanted: bool = True,
+) -> Staged[ConvertedTrace]:
+    """`convert_trace`, to be run abreast of others.
+
+    Args:
         among_others: Leave the rows that depend on other traces to the stages of `spanloom.joining`, in `posts`.
             Otherwise the trace gets the rows that it would have as a run's only trace.
         is_wanted: False makes it a trace that fails a filter.
     """
-    options, result = options or Options(), ConvertedTrace()
+    result = ConvertedTrace()
     try:
         raw = list(map(_as_bytes, [records] if isinstance(records, bytes | str | dict) else records))
         options.limits.check_trace_size(size := sum(map(len, raw)), len(raw))
@@ -122,6 +138,7 @@ def convert_trace(
         options.limits.check_trace_size(size, len(parsed.values))  # A record may be an envelope of many.
         if not parsed.values:
             raise parsed.faults[0][1] if parsed.faults else Rejected(Reason.NOT_A_SPAN, "There are no records.")
+        yield
         trace_id = trace_id or shared_trace_id(parsed.values, options.source)
         is_wanted, is_context = is_wanted and wants_id(trace_id, options.filter), among_others and options.links_traces
         if not (is_wanted or is_context):
@@ -130,16 +147,18 @@ def convert_trace(
         if options.source == "spans":
             lost = {*lost_span_ids, *(Legible(raw[position]).span_id for position, _ in parsed.faults)}
             trace = read_trace(parsed.values, trace_id=trace_id)
+            yield
             parsed.duplicates += max(sum(LOGS not in value for value in parsed.values) - len(trace.spans), 0)
             result.elsewhere = spans_elsewhere(trace, options)
             is_wanted = is_wanted and not result.elsewhere
-            conversations = _from_spans(trace, trace_id, lost, options) if is_wanted or is_context else []
+            conversations = (yield from _from_spans(trace, trace_id, lost, options)) if is_wanted or is_context else []
         else:
             conversations = _from_documents(parsed.values, trace_id, options)
             if not in_window(as_time(conversations[0].row.started_at, Losses()), options):
                 result.elsewhere, is_wanted = Elsewhere(), False
         if not (is_wanted or is_context):
             return result
+        yield
         set_scores(conversations, trace, scores)
         check_rows_size(conversations, size, len(options.to), options.limits)
         if options.tags:  # Before redaction, which can make different calls look like one repeated call.
@@ -149,6 +168,7 @@ def convert_trace(
         result.verdict = verdict if is_wanted else None
         if verdict.kept or is_context:
             verdict = verdict if is_wanted else verdict._replace(kept=[])
+            yield
             _write(result, conversations, verdict, options, among_others=among_others)
     except Rejected as fault:
         result.rejection = explain_emptiness(fault, result.records.values)
@@ -212,8 +232,9 @@ def _from_documents(documents: list[Json], trace_id: str, options: Options) -> l
     return conversations_of(trajectory, trace_id)
 
 
-def _from_spans(trace: OtelTrace, trace_id: str, lost: set[str], options: Options) -> list[Conversation]:
-    trajectory = otel_to_atif(trace)
+def _from_spans(trace: OtelTrace, trace_id: str, lost: set[str], options: Options) -> Staged[list[Conversation]]:
+    trajectory = yield from otel_to_atif_in_stages(trace)
+    yield
     if lost:
         trajectory.losses.add(Loss.SPAN_UNREADABLE, len(lost - {span.span_id for span in trace.spans}))
     conversations = conversations_of(trajectory, trace_id)

@@ -85,18 +85,22 @@ def trace_to_otlp(trace: OtelTrace) -> Json:
 
 @rejects_deep_values
 def trace_to_atif(trace: OtelTrace, agent_name: str, agent_version: str) -> AtifTrajectory:
-    trajectory = _trajectory_of(trace, agent_name, agent_version)
+    trajectory = _trajectory_of(trace)
+    if agent_name != "unknown":
+        trajectory.agent.name = agent_name
+    if agent_version != "unknown":
+        trajectory.agent.version = agent_version
     for each in trajectory.walk():
         if tools := each.agent.tool_definitions:
-            each.agent.tool_definitions = _unshared(tools)
+            each.agent.__dict__["tool_definitions"] = _unshared(tools)  # Far quicker than through pydantic.
     return trajectory
 
 
 @rejects_deep_values
 def trace_to_chat(trace: OtelTrace) -> ChatConversation:
-    chat = trajectory_to_chat(_trajectory_of(trace, "unknown", "unknown"))
+    chat = trajectory_to_chat(_trajectory_of(trace))
     if chat.tools:
-        chat.tools = _unshared(chat.tools)
+        chat.__dict__["tools"] = _unshared(chat.tools)
     return chat
 
 
@@ -106,8 +110,8 @@ def _unshared(tools: list[Json]) -> list[Json]:
     return copy
 
 
-def _trajectory_of(trace: OtelTrace, agent_name: str, agent_version: str) -> AtifTrajectory:
-    trajectory = otel_to_atif(trace, agent_name=agent_name, agent_version=agent_version)
+def _trajectory_of(trace: OtelTrace) -> AtifTrajectory:
+    trajectory = otel_to_atif(trace)
     if not trajectory.subagent_trajectories:
         return _logged(trace, trajectory)
     warn(trajectory.all_losses(), already=trace.losses)

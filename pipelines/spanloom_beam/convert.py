@@ -1,11 +1,12 @@
-"""The second stage: read each trace's records, give them to `spanloom.convert_trace`, and count the outcome."""
+"""The second stage: read each trace's records, give them to `spanloom.convert`, and count the outcome."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from spanloom.convert import ConvertedTrace, convert_trace
+from spanloom.abreast import Staged, abreast
+from spanloom.convert import ConvertedTrace, convert_in_stages
 from spanloom.errors import Rejected
 from spanloom.rows.options import Filter
 from spanloom.rows.selection import Verdict, wants_id
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 _Visit = Callable[[ConvertedTrace], object]
 _Send = Callable[["list[Post]"], object]
 _LARGE_BYTES = 64 << 20
+_ABREAST_BYTES, _ABREAST_TRACES = 200_000, 24
+"""How much is converted abreast. Once parsed, more would crowd the code out of the processor's caches."""
 
 
 def convert(
@@ -36,12 +39,19 @@ def convert(
     builder = BatchBuilder(config)
     with OpenFiles() as files:
         files.read_ahead(traces)
-        for trace in traces:
-            if not trace.is_refused:
-                _convert(trace, files, builder, each, send)
-            elif send:
-                send(_as_context(trace, files, config))
+        for group in _groups(traces):
+            abreast([_convert(trace, files, builder, each, send) for trace in group])
     yield builder.close()
+
+
+def _groups(traces: list[RawTrace]) -> Iterator[list[RawTrace]]:
+    start = size = 0
+    for at, trace in enumerate(traces):
+        if size + trace.size > _ABREAST_BYTES or at - start == _ABREAST_TRACES:
+            yield traces[start:at]
+            start, size = at, 0
+        size += trace.size
+    yield traces[start:]
 
 
 def convert_and_stash(shuffle: Shuffle, traces: list[RawTrace], config: Config) -> Iterator[Batch]:
@@ -58,29 +68,37 @@ def work_on_encoded(
     return work(decode_traces(traces), config)
 
 
-def _as_context(trace: RawTrace, files: OpenFiles, config: Config) -> "list[Post]":
+def _as_context(trace: RawTrace, files: OpenFiles, config: Config) -> "Staged[list[Post]]":
     """A trace that is not wanted may still be the start of a conversation that is. Nothing of it is counted."""
     with suppress(Rejected):
-        if context := _read_and_convert(trace, files, BatchBuilder(config), is_wanted=False, among_others=True):
+        context = yield from _read_and_convert(trace, files, BatchBuilder(config), is_wanted=False, among_others=True)
+        if context:
             return context.posts
     return []
 
 
-def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Visit | None, send: _Send | None) -> None:
+def _convert(
+    trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Visit | None, send: _Send | None
+) -> Staged[None]:
     """A trace is counted as exactly one of converted, filtered and rejected."""
-    counts = builder.counts
+    counts, config = builder.counts, builder.config
+    if trace.is_refused:
+        if send:
+            send((yield from _as_context(trace, files, config)))
+        return
     if not trace.fragments:
         counts.count("scores_unmatched", len(trace.scores))
         return
-    config = builder.config
     is_wanted = wants_id(trace.trace_id, config.filter)
     among_others = send is not None and (is_wanted or config.links_traces)
     try:
         # Filters never change a gate's share, so a trace that is not wanted is tried too.
         if is_wanted or config.gates.max_rejected_traces < 1:
-            converted = _read_and_convert(trace, files, builder, is_wanted=is_wanted, among_others=among_others)
+            converted = yield from _read_and_convert(
+                trace, files, builder, is_wanted=is_wanted, among_others=among_others
+            )
         else:
-            converted = ConvertedTrace(posts=_as_context(trace, files, config) if among_others else [])
+            converted = ConvertedTrace(posts=(yield from _as_context(trace, files, config)) if among_others else [])
     except Rejected as fault:
         converted = ConvertedTrace(rejection=fault)
     if converted is None:
@@ -104,7 +122,7 @@ def _convert(trace: RawTrace, files: OpenFiles, builder: BatchBuilder, each: _Vi
 
 def _read_and_convert(
     trace: RawTrace, files: OpenFiles, builder: BatchBuilder, *, is_wanted: bool, among_others: bool
-) -> ConvertedTrace | None:
+) -> Staged[ConvertedTrace | None]:
     """None if no record could be parsed: each is then rejected by itself, and there is no trace to count."""
     config = builder.config
     if config.source == "spans":
@@ -113,8 +131,12 @@ def _read_and_convert(
     records = _read(trace, files, builder)
     lost = [span_id for fragment in trace.fragments for span_id in fragment.lost or ()]
     data = [record.data for record in records]
-    run = partial(convert_trace, data, trace_id=trace.trace_id, lost_span_ids=lost, scores=trace.scores)
-    converted = run(config, among_others=among_others) if is_wanted else _tried(run, config, as_context=among_others)
+    run = partial(convert_in_stages, data, trace_id=trace.trace_id, lost_span_ids=lost, scores=trace.scores)
+    yield
+    converted = yield from (
+        run(config, among_others=among_others) if is_wanted else _tried(run, config, as_context=among_others)
+    )
+    yield
     parsed = converted.records
     builder.counts.count("spans_duplicate", parsed.duplicates)
     for position, fault in parsed.faults:
@@ -126,13 +148,13 @@ def _read_and_convert(
     return None if not parsed.values and len(parsed.faults) == len(records) else converted
 
 
-def _tried(run: Callable[..., ConvertedTrace], config: Config, *, as_context: bool) -> ConvertedTrace:
+def _tried(run: Callable[..., Staged[ConvertedTrace]], config: Config, *, as_context: bool) -> Staged[ConvertedTrace]:
     """A trace that is not wanted, with the verdict or the rejection that it would have in a run with no filter."""
-    if as_context and (context := run(config, among_others=True, is_wanted=False)).posts:
+    if as_context and (context := (yield from run(config, among_others=True, is_wanted=False))).posts:
         context.verdict = None if context.elsewhere else Verdict([], None, [])
         return context
     # Context that fails does not say why.
-    return run(config.model_copy(update={"filter": Filter(), "to": [], "tags": False, "redact": False}))
+    return (yield from run(config.model_copy(update={"filter": Filter(), "to": [], "tags": False, "redact": False})))
 
 
 def _read(trace: RawTrace, files: OpenFiles, builder: BatchBuilder) -> list[Record]:

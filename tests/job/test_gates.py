@@ -5,7 +5,7 @@ from base64 import b64encode
 
 import pytest
 
-from spanloom import convert_trace
+from spanloom.convert import convert_in_stages
 from spanloom_beam import Config
 from spanloom_beam.convert import convert
 from spanloom_beam.read.listing import match_inputs
@@ -35,8 +35,8 @@ def test_filters_never_change_the_share_of_rejected_traces(tmp_path, silent):
 def test_a_run_that_splits_converts_an_unwanted_trace_once_and_counts_it_for_the_gate(tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(
-        "spanloom_beam.convert.convert_trace",
-        lambda *given, **named: seen.append(named["trace_id"]) or convert_trace(*given, **named),
+        "spanloom_beam.convert.convert_in_stages",
+        lambda *given, **named: seen.append(named["trace_id"]) or convert_in_stages(*given, **named),
     )
     source = write(tmp_path / "a.jsonl", [*trace("one"), *trace("two"), SILENT | {"trace_id": "silent"}])
     options = {"filter": {"trace_ids": ["one"]}, "split": {"test": 0.5}, "to": ["openai-sft"], "workers": 1}

@@ -268,12 +268,12 @@ def test_a_file_that_grows_while_it_is_scanned_is_noticed(tmp_path):
 
 
 def test_a_bug_costs_one_trace_fails_a_gate_and_quotes_nothing(tmp_path, monkeypatch):
-    real = library.otel_to_atif
+    real = library.otel_to_atif_in_stages
 
     def faulty(spans, **_):
         return {"t0000": real}[spans.trace_id](spans) if spans.trace_id == "t0001" else real(spans)
 
-    monkeypatch.setattr(library, "otel_to_atif", faulty)
+    monkeypatch.setattr(library, "otel_to_atif_in_stages", faulty)
     manifest = dumps.convert(write(tmp_path / "a.jsonl", traces(12)), tmp_path / "out")
     (row,) = rows(tmp_path / "out", "rejected")
     assert (row["reason"], gates(manifest), len(rows(tmp_path / "out"))) == (

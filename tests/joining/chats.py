@@ -4,7 +4,9 @@ import json
 from collections import Counter
 from datetime import timedelta
 
-from spanloom import Options, convert_trace
+from spanloom import Options
+from spanloom.abreast import alone
+from spanloom.convert import convert_in_stages
 from spanloom.joining.stages import run_in_memory
 from tests.job.dumps import START
 
@@ -84,7 +86,7 @@ def week():
 def run(traces, **options):
     """The rows of each folder."""
     options = Options(**{"to": ["openai-sft", "trl"]} | options)
-    converted = [convert_trace(spans, options, among_others=True) for spans in traces]
+    converted = [alone(convert_in_stages(spans, options, None, (), (), among_others=True)) for spans in traces]
     assert [each.rejection for each in converted if each.rejection] == []
     found = [each.lines() for each in converted]
     for outcome in run_in_memory([post for each in converted for post in each.posts], options):

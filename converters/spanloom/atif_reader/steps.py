@@ -6,7 +6,6 @@ from spanloom import jsonio
 from spanloom.atif_reader.draft import Draft, valid
 from spanloom.formats import slots
 from spanloom.formats.atif import (
-    AGENT_ONLY,
     AtifContent,
     AtifContentPart,
     AtifMetrics,
@@ -17,6 +16,7 @@ from spanloom.formats.atif import (
     AtifTrajectory,
     new_observation,
 )
+from spanloom.formats.atif_rules import AGENT_ONLY
 from spanloom.formats.content import media_part, text_part, tool_call
 from spanloom.ids import content_id
 from spanloom.jsonio import Json

@@ -105,14 +105,17 @@ def audit_leftovers(tree: SpanTree, calls: list[Call], losses: Losses) -> None:
     inside = None  # The depth of the call, tool or judge that the walk is inside.
     for span, depth in tree.spans:
         if inside is None or depth <= inside:
-            inside = depth if span.span_id in read or facts_of(span).kind in (TOOL, JUDGE, OTHER) else None
+            span_id = span.span_id
+            inside = depth if span_id in read or facts_of(span).kind in (TOOL, JUDGE, OTHER) else None
             if inside is None:
-                suspects[span.span_id] = span
+                suspects[span_id] = span
     has_call_below: set[str | None] = set()
     for span, _ in reversed(tree.spans):
-        if span.span_id in read or span.span_id in has_call_below:
+        if not suspects:
+            return
+        if (span_id := span.span_id) in read or span_id in has_call_below:
             has_call_below.add(span.parent_span_id)
-            suspects.pop(span.span_id, None)
+            suspects.pop(span_id, None)
     said = _Said(calls)
     if unexplained := [span for span in suspects.values() if _shows_another_turn(span, said)]:
         ordered = sorted(calls, key=lambda call: call.start)

@@ -76,7 +76,7 @@ class _Name:
         hint = next((hint for hint, ending in _ENDINGS if ending.search(words)), _TEXT)
         # Within a list of messages, a model and its usage are those of an earlier call.
         self.hint = _NOTHING if hint in (Hint.TOKENS, Hint.USAGE, Hint.MODEL) and _IN_LIST.search(name) else hint
-        self.name = name
+        self.name, self.is_request = name, _REQUEST.search(words) is not None
         self.below: dict[str, _Name] = {}
 
 
@@ -117,13 +117,21 @@ def _is_long(value: Any) -> bool:
     return len(value) >= LONG if type(value) is str else type(value) is list and len(str(value)) >= LONG
 
 
+def _is_request(name: str) -> bool:
+    return (_TOP.below.get(name) or _learn(_TOP, name)).is_request
+
+
 def signs_in_requests(attributes: Json) -> list[Sign]:
     """The prompts and previous responses in attributes that hold a request's settings as text."""
-    texts = {name: value for name, value in attributes.items() if type(value) is str and value.startswith("{")}
+    texts = {
+        name: value
+        for name, value in attributes.items()
+        if type(value) is str and value.startswith("{") and _is_request(name)
+    }
     if not texts:
         return []
     opened = {name: read_printed(parsed(text)) for name, text in texts.items() if _REQUEST_MEMBER.search(text)}
-    signs = signs_in({name: value for name, value in opened.items() if _REQUEST.search(words_of(name))})
+    signs = signs_in(opened)
     return [sign for sign in signs if sign.hint in (Hint.PROMPT, Hint.PREVIOUS_RESPONSE)]
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from spanloom.formats import slots
-from spanloom.formats.atif import AtifContent, AtifStep
+from spanloom.formats.atif import AtifContent, AtifStep, AtifToolCall
 from spanloom.losses import Loss, Losses
 from spanloom.spans.blocks import are_parts
 from spanloom.spans.messages import ROLES, is_message
@@ -78,27 +78,21 @@ def audit_texts(steps: list[AtifStep], losses: Losses) -> None:
     results = in_blocks = 0
     masked: list[str] = []
     for step in steps:
-        if step.message:
-            _check(step.message, found, is_result=False)
-        elif step.source == "user" and not step.extra:
+        message, extra, calls, observation = step.message, step.extra, step.tool_calls, step.observation
+        if message:
+            _check(message, found, is_result=False)
+        elif not extra and step.source == "user":
             found.add(Loss.CONTENT_MISSING)
-        if step.extra and slots.NON_TEXT_PARTS in step.extra:
-            kinds = (str(as_object(part).get("type")) for part in listed(step.extra[slots.NON_TEXT_PARTS]))
+        if extra and slots.NON_TEXT_PARTS in extra:
+            kinds = [str(as_object(part).get("type")) for part in listed(extra[slots.NON_TEXT_PARTS])]
             found.add(Loss.INPUT_UNREAD, sum(not _PROVIDERS_OWN.search(kind) for kind in kinds))
-        for call in step.tool_calls or ():
-            raw = call.extra.get(slots.RAW_ARGUMENTS) if call.extra and not call.arguments else None
-            for value in (raw,) if raw else call.arguments.values():
-                if type(value) is not str:
-                    continue
-                if value.startswith(_SCRUBBED) or (raw and _MASK.fullmatch(value[:120])):
-                    found.add(Loss.CONTENT_MISSING)
-                elif value[:1] in "[<_R" and _MASK.fullmatch(value[:120]):
-                    masked.append(value)
-        for result in step.observation.results if step.observation else ():
-            if result.content:
-                _check(result.content, found, is_result=True)
+        for call in calls or []:
+            _check_arguments(call, found, masked)
+        for result in observation.results if observation else []:
+            if content := result.content:
+                _check(content, found, is_result=True)
                 results += 1
-                in_blocks += type(result.content) is str and _is_one_block(result.content)
+                in_blocks += type(content) is str and _is_one_block(content)
     if masked:  # A model may pass on a mask that it was shown.
         results_shown = [result.content for step in steps if step.observation for result in step.observation.results]
         shown = str([step.message for step in steps] + results_shown)
@@ -107,6 +101,19 @@ def audit_texts(steps: list[AtifStep], losses: Losses) -> None:
         found.add(Loss.OBJECT_AS_TEXT, results)
     if found:
         losses.cover(found)
+
+
+def _check_arguments(call: AtifToolCall, found: Losses, masked: list[str]) -> None:
+    """Values that look masked are added to `masked`."""
+    arguments = call.arguments
+    raw = call.extra.get(slots.RAW_ARGUMENTS) if not arguments and call.extra else None
+    for value in [raw] if raw else list(arguments.values()):
+        if type(value) is not str:
+            continue
+        if value.startswith(_SCRUBBED) or (raw and _MASK.fullmatch(value[:120])):
+            found.add(Loss.CONTENT_MISSING)
+        elif value[:1] in "[<_R" and _MASK.fullmatch(value[:120]):
+            masked.append(value)
 
 
 def _is_one_block(text: str) -> bool:

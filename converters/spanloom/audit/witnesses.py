@@ -1,7 +1,7 @@
 """Tools and finish reasons that were left unread on a model call's span, or on the span around it."""
 
 import re
-from typing import Final
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.audit.signs import Hint, Sign, signs_in, texts_in
@@ -20,6 +20,24 @@ def shows_tools(signs: list[Sign]) -> bool:
     """Whether an attribute holds tools' schemas."""
     texts = ((sign.name, str(sign.value)) for sign in signs if sign.hint in (Hint.TEXT, Hint.TOOLS))
     return any("properties" in text and (_TOOL_LIST.search(text) or _TOOLS_NAME.search(name)) for name, text in texts)
+
+
+def _may_name_a_reason(values: list[Any]) -> bool:
+    """A quick test that most spans fail. Tools' definitions are not searched."""
+    pending = values[:]
+    for value in pending:
+        if isinstance(value, str):
+            if "eason" in value:
+                return True
+        elif isinstance(value, dict):
+            for key, member in value.items():
+                if member and isinstance(key, str) and not key.endswith("definitions"):
+                    if key.endswith("eason"):
+                        return True
+                    pending.append(member)
+        elif isinstance(value, list):
+            pending += value
+    return False
 
 
 class Witness:
@@ -46,13 +64,13 @@ class Witness:
     def shows_stopped(self, answer: str) -> bool:
         """Whether it passes an answer on, and the last finish reason that it holds is not a normal end."""
         if self._stopped is None:
-            outputs: list[object] = [
+            outputs: list[Any] = [
                 {name: value} for name, value in self._span.attributes.items() if "input" not in name.lower()
             ]
             for message in self._span.output_messages or ():
                 outputs.append([members_of(message) | {"parts": None}, *map(members_of, message.parts)])
-            written = jsonio.canonical(outputs)
-            texts = list(texts_in(outputs)) if _ANY_REASON.search(written) else []
+            has_reason = _may_name_a_reason(outputs) and _ANY_REASON.search(jsonio.canonical(outputs))
+            texts = list(texts_in(outputs)) if has_reason else []
             reasons = [text for key, text in texts if _REASON.search(key)]
             self._stopped = {text for _, text in texts} if reasons and not is_normal_end(reasons[-1]) else set()
         return answer in self._stopped

@@ -98,14 +98,14 @@ def atif_to_responses(trajectory: AtifTrajectory) -> ResponsesConversation:
 
 def count_call_losses(trajectory: AtifTrajectory, losses: Losses) -> None:
     """Count what would be lost in making each step's `Response` and dropping it again, on the way to chat."""
-    for step in trajectory.steps:
-        if step.source == "agent":
-            losses.add(Loss.METADATA_DROPPED)
-            if metrics := step.metrics:
-                _token_counts(metrics, losses)
-            if extra := step.extra:
-                _settings(extra, losses)
-                _recorded_reasons(extra, losses)
+    steps = [step for step in trajectory.steps if step.source == "agent"]
+    losses.add(Loss.METADATA_DROPPED, len(steps))
+    for step in steps:
+        if metrics := step.metrics:
+            _token_counts(metrics, losses)
+        if extra := step.extra:
+            _settings(extra, losses)
+            _recorded_reasons(extra, losses)
 
 
 def tools_of_steps(trajectory: AtifTrajectory) -> list[list[Json]]:
@@ -170,7 +170,7 @@ def _token_counts(metrics: AtifMetrics, losses: Losses) -> list[int | None]:
 
 def _usage(metrics: AtifMetrics, metadata: Json, losses: Losses) -> ResponseUsage | None:
     counts = _token_counts(metrics, losses)
-    unset = [name for name, count in zip(_COUNTS, counts, strict=True) if count is None]
+    unset = [name for at, name in enumerate(_COUNTS) if counts[at] is None]
     if len(unset) == len(counts):
         return None
     if unset:
@@ -210,7 +210,8 @@ def _recorded_reasons(extra: Json, losses: Losses) -> list[str] | None:
     if (recorded := extra.get(slots.FINISH_REASONS)) is None:
         return None
     reasons = finish_reasons(extra)
-    losses.add(Loss.VALUE_INVALID, reasons != recorded)
+    if reasons != recorded:
+        losses.add(Loss.VALUE_INVALID)
     return reasons
 
 

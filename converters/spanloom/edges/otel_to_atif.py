@@ -4,6 +4,7 @@ from typing import Final
 
 from pydantic import ValidationError
 
+from spanloom.abreast import Staged, alone
 from spanloom.audit import CallAudit, audit_leftovers, audit_lost_calls, audit_texts, explain_refusal
 from spanloom.errors import Reason, Rejected
 from spanloom.formats import slots
@@ -36,7 +37,11 @@ _TRACE_LOSSES: Final = (Loss.SPAN_MERGED, Loss.VALUE_INVALID)
 """Of the losses from reading a trace, those that belong to no one span."""
 
 
-def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version: str = "unknown") -> AtifTrajectory:
+def otel_to_atif(trace: OtelTrace) -> AtifTrajectory:
+    return alone(otel_to_atif_in_stages(trace))
+
+
+def otel_to_atif_in_stages(trace: OtelTrace) -> Staged[AtifTrajectory]:
     """Trajectories with the same tools share one list of definitions, so copy that before changing it.
 
     Raises:
@@ -46,11 +51,13 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
         found = reconstruct(trace.spans)
     except Rejected as refusal:
         raise explain_refusal(refusal, trace.spans) from None
+    yield
     trace_id = trace.trace_id
     transcripts = {conversation: Transcript(conversation, trace_id) for conversation in found.conversations}
     main = transcripts[found.conversations[0]]
     for transcript in transcripts.values():
         write_steps(transcript, found.tree.by_id)
+    yield
     claim_tool_spans(list(transcripts.values()), found.tree.scopes)
     trajectories = {
         conversation: _trajectory(transcript, found.tree.spans[0][0], trace_id, is_main=transcript is main)
@@ -62,6 +69,7 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
         raise Rejected(Reason.NO_MESSAGE_CONTENT, "None of the messages of the model calls could be read.")
     if len(transcripts) > 1:
         _embed(transcripts, trajectories)
+    yield
     if main.conversation.calls[0].facts.ordinal is None:  # Otherwise it was audited when it was first read.
         _audit(found, list(transcripts.values()))
     if found.losses:
@@ -69,10 +77,6 @@ def otel_to_atif(trace: OtelTrace, *, agent_name: str = "unknown", agent_version
     if trace.losses:
         written = main.conversation.calls[0].facts.ordinal is not None  # Written from a trajectory: keep its losses.
         main.losses.cover({loss: count for loss, count in trace.losses.items() if written or loss in _TRACE_LOSSES})
-    if agent_name != "unknown":
-        trajectory.agent.name = agent_name
-    if agent_version != "unknown":
-        trajectory.agent.version = agent_version
     return trajectory
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from spanloom import jsonio
+from spanloom.formats import atif_rules
 from spanloom.formats.base import Document, Model, builder, with_losses
 from spanloom.losses import Losses, warn
 
@@ -23,9 +24,6 @@ AudioType = Literal[
     "audio/wav", "audio/mpeg", "audio/mp4", "audio/aac", "audio/ogg", "audio/flac", "audio/webm", "audio/aiff"
 ]
 Extra = dict[str, Any] | None
-
-AGENT_ONLY = ("model_name", "reasoning_effort", "reasoning_content", "tool_calls", "metrics")
-"""The step fields that user and system steps may not have."""
 
 
 class AtifModel(Model):
@@ -146,17 +144,7 @@ class AtifStep(AtifModel):
 
     @model_validator(mode="after")
     def _check_members(self) -> Self:
-        if self.source != "agent":
-            for name in AGENT_ONLY:
-                if getattr(self, name) is not None:
-                    raise ValueError(f"{name} belongs on agent steps only, and this is a {self.source} step")
-        elif self.llm_call_count == 0 and (self.metrics is not None or self.reasoning_content is not None):
-            raise ValueError("a step with llm_call_count 0 has no metrics and no reasoning_content")
-        if (observation := self.observation) is not None:
-            known = {call.tool_call_id for call in self.tool_calls or ()}
-            for result in observation.results:
-                if (call_id := result.source_call_id) not in known and call_id is not None:
-                    raise ValueError(f"source_call_id {call_id!r} names no tool call of this step")
+        atif_rules.check_step(self)
         return self
 
 
@@ -180,12 +168,7 @@ class AtifTrajectory(Document, AtifModel):
 
     @model_validator(mode="after")
     def _check_ids(self) -> Self:
-        for position, step in enumerate(self.steps):
-            if step.step_id != position + 1:
-                raise ValueError(f"steps[{position}].step_id is {step.step_id}; step ids count up from 1")
-        ids = [child.trajectory_id for child in self.subagent_trajectories or ()]
-        if None in ids or len(set(ids)) < len(ids):
-            raise ValueError("each embedded trajectory needs a trajectory_id of its own")
+        atif_rules.check_ids(self)
         return self
 
     @classmethod
@@ -227,15 +210,7 @@ class AtifTrajectory(Document, AtifModel):
 
     def has_audio(self) -> bool:
         """Whether any content part, here or in an embedded trajectory, is audio."""
-        for trajectory in self.walk():
-            for step in trajectory.steps:
-                if type(step.message) is not str and _holds_audio(step.message):
-                    return True
-                if observation := step.observation:
-                    for result in observation.results:
-                        if type(result.content) is not str and _holds_audio(result.content):
-                            return True
-        return False
+        return atif_rules.has_audio(self)
 
     def _stamped(self, version: Version | None) -> AtifTrajectory:
         if version not in (None, "1.7", "1.8"):
@@ -277,10 +252,6 @@ class AtifTrajectory(Document, AtifModel):
         from spanloom import routes
 
         return routes.trajectory_to_otel(self)
-
-
-def _holds_audio(content: AtifContent | None) -> bool:
-    return isinstance(content, list) and any(part.type == "audio" for part in content)
 
 
 def _restamp(trajectory: AtifTrajectory, version: str) -> AtifTrajectory:

@@ -13,6 +13,8 @@ P = ParamSpec("P")
 M = TypeVar("M", bound="Model")
 D = TypeVar("D", bound="Document")
 
+_FEW_FIELDS = 8
+"""With more, it is quicker to copy all the defaults at once than to set each."""
 _set_slot = object.__setattr__
 
 
@@ -43,18 +45,26 @@ def builder(model: Callable[P, M]) -> Callable[P, M]:
 
     It is generated, as a dataclass's `__init__` is, because `model_construct` is four times slower than validating.
     """
-    scope: dict[str, Any] = {"_new": object.__new__, "_cls": model}
-    parameters, members = [], []
-    for name, field in cast(type[Model], model).model_fields.items():
+    fields = cast(type[Model], model).model_fields
+    defaults = {name: field.default for name, field in fields.items()}
+    scope: dict[str, Any] = {"_new": object.__new__, "_cls": model, "_defaults": defaults}
+    parameters, lines = [], ["_self = _new(_cls)", "_fields = _self.__dict__"]
+    has_many = len(fields) > _FEW_FIELDS
+    if has_many:
+        lines.append("_fields |= _defaults")
+    for name, field in fields.items():
         if field.default_factory:
             scope[f"_{name}"] = field.default_factory
             parameters.append(f"{name}=None")
-            members.append(f"_fields[{name!r}] = _{name}() if {name} is None else {name}")
+            lines.append(f"_fields[{name!r}] = _{name}() if {name} is None else {name}")
+        elif field.is_required():
+            parameters.insert(0, name)
+            lines.append(f"_fields[{name!r}] = {name}")
         else:
-            parameters.append(name if field.is_required() else f"{name}={field.default!r}")
-            members.append(f"_fields[{name!r}] = {name}")
-    body = f"_self = _new(_cls); _fields = _self.__dict__; {'; '.join(members)}; return _self"
-    exec(f"def build(*, {', '.join(parameters)}): {body}", scope)
+            scope[f"_{name}"] = field.default
+            parameters.append(f"{name}=_{name}")
+            lines.append(f"if {name} is not _{name}: " * has_many + f"_fields[{name!r}] = {name}")
+    exec("\n    ".join([f"def build({', '.join(parameters)}):", *lines, "return _self"]), scope)
     return cast(Callable[P, M], scope["build"])
 
 

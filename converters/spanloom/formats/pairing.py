@@ -27,7 +27,7 @@ def pair_by_order(calls: list[str], results: list[str | None]) -> list[int] | No
 @bounded
 def with_paired_results(trajectory: AtifTrajectory) -> AtifTrajectory:
     """The trajectory, or a copy of it in which results without a `source_call_id` have been given one."""
-    if not trajectory.subagent_trajectories and not any(map(_has_unlinked_result, trajectory.steps)):
+    if not trajectory.subagent_trajectories and not any(_unlinked(step) for step in trajectory.steps):
         return trajectory
     losses = Losses(trajectory.losses)
     steps = [_paired(step, losses) if step.tool_calls else step for step in trajectory.steps]
@@ -42,16 +42,19 @@ def with_paired_results(trajectory: AtifTrajectory) -> AtifTrajectory:
     return with_losses(copy, losses)
 
 
-def _has_unlinked_result(step: AtifStep) -> bool:
-    observation = step.observation
-    return observation is not None and any(result.source_call_id is None for result in observation.results)
+def _unlinked(step: AtifStep) -> list[int]:
+    """The positions of the results that have content and name no call."""
+    if (observation := step.observation) is None:
+        return []
+    return [
+        at for at, each in enumerate(observation.results) if each.source_call_id is None and each.content is not None
+    ]
 
 
 def _paired(step: AtifStep, losses: Losses) -> AtifStep:
-    results = step.observation.results if step.observation else []
-    unlinked = [at for at, result in enumerate(results) if result.source_call_id is None and result.content is not None]
-    if not unlinked:
+    if not (step.observation and (unlinked := _unlinked(step))):
         return step
+    results = step.observation.results
     answered = {result.source_call_id for result in results}
     waiting = [call for call in step.tool_calls or () if call.tool_call_id not in answered]
     if len(waiting) != len(unlinked):

@@ -3,8 +3,10 @@
 from typing import Final
 
 from spanloom import jsonio
-from spanloom.edges.responses_to_chat import atif_to_chat
-from spanloom.formats.chat import ChatPart, FilePart, ImagePart, Message, TextPart
+from spanloom.edges.responses_to_chat import atif_to_messages, chat_tools
+from spanloom.formats.atif import AtifTrajectory
+from spanloom.formats.base import NestedTools
+from spanloom.formats.chat import ChatPart, FilePart, ImagePart, TextPart
 from spanloom.formats.content import marker
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
@@ -31,39 +33,41 @@ def _openai_part(part: ChatPart, role: str, losses: Losses) -> Json:
     return {"type": "text", "text": marker("image", part.image_url.url if isinstance(part, ImagePart) else "", losses)}
 
 
-def openai_message(message: Message, losses: Losses) -> Json:
-    """A message with only the keys that chat-completions has for its role."""
-    role, said = message.role, message.content
-    content = [_openai_part(part, role, losses) for part in said] if isinstance(said, list) else said
-    if role == "tool":
-        return {"role": role, "content": content, "tool_call_id": message.tool_call_id}
-    if calls := message.tool_calls:
-        made = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.function.name, "arguments": call.function.arguments},
-            }
-            for call in calls
-        ]
-        return {"role": role, "content": content, "tool_calls": made}
-    return {"role": role, "content": content}
+def openai_messages(trajectory: AtifTrajectory, losses: Losses) -> list[Json]:
+    """Each with only the keys that chat-completions has for its role."""
+    messages = atif_to_messages(trajectory, losses)
+    for message in messages:
+        if isinstance(parts := message["content"], list):
+            message["content"] = [_openai_part(part, message["role"], losses) for part in parts]
+        if "tool_calls" in message:
+            calls: list[Json] = message["tool_calls"]
+            for call in calls:
+                if "item_id" in call:
+                    del call["item_id"]
+    return messages
 
 
 def chat_row(conversation: Conversation) -> tuple[Json, Losses]:
     """The row and its losses. Other formats share them, so change only copies."""
     if conversation.chat is None:
-        chat = atif_to_chat(conversation.trajectory)
-        losses = chat.losses
-        messages = [openai_message(message, losses) for message in chat.messages]
-        conversation.chat = conversation.row.as_json(losses) | {"messages": messages, "tools": chat.tools or []}, losses
+        trajectory = conversation.trajectory
+        losses = Losses(trajectory.losses)
+        messages, tools = openai_messages(trajectory, losses), chat_tools(trajectory, losses)
+        row = conversation.row.as_json(losses)
+        row["messages"], row["tools"] = messages, tools or []
+        conversation.chat = row, losses
     return conversation.chat
 
 
 def _write(trace: Trace) -> Written:
     written = Written()
-    for row, losses in map(chat_row, trace.kept):
-        written.add(jsonio.dumps(row), losses)
+    for conversation in trace.kept:
+        row, losses = chat_row(conversation)
+        if type(tools := row["tools"]) is NestedTools:  # Their JSON is known, and they come last.
+            line = b"".join([jsonio.dumps(row | {"tools": 0}).removesuffix(b"0}"), tools.text, b"}"])
+        else:
+            line = jsonio.dumps(row)
+        written.add(line, losses)
     return written
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from spanloom import jsonio
-from spanloom.edges.responses_to_chat import atif_to_chat
 from spanloom.errors import Reason, Rejected
 from spanloom.formats.atif import AtifStep, AtifTrajectory
 from spanloom.formats.outcome import has_failed, was_retried
@@ -11,7 +10,7 @@ from spanloom.ids import make_id
 from spanloom.jsonio import Json
 from spanloom.losses import Losses
 from spanloom.outputs.base import Output, Trace, Written
-from spanloom.outputs.chat import IMAGE_URL, TOOLS, chat_row, messages_schema, openai_message
+from spanloom.outputs.chat import IMAGE_URL, TOOLS, chat_row, messages_schema, openai_messages
 from spanloom.outputs.shapes import TEXT, nullable, record, row_schema
 from spanloom.rows.conversations import Conversation
 from spanloom.rows.models import Exclusion, ExclusionReason
@@ -23,9 +22,7 @@ _ABOUT = ("trace_id", "status", "scores")
 
 def _messages_of(step: AtifStep, trajectory: AtifTrajectory) -> list[Json]:
     """A step holds its own tool results, so it converts by itself. Its losses are counted on the whole conversation."""
-    agent = trajectory.agent.model_copy(update={"tool_definitions": None})
-    alone = trajectory.model_copy(update={"steps": [step], "agent": agent, "subagent_trajectories": None})
-    return [openai_message(message, Losses()) for message in atif_to_chat(alone).messages]
+    return openai_messages(trajectory.model_copy(update={"steps": [step]}), Losses())
 
 
 def _turns(conversation: Conversation) -> Iterator[tuple[int, list[Json], Json]]:

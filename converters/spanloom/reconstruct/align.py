@@ -26,6 +26,9 @@ from spanloom.reconstruct.pieces import (
 from spanloom.reconstruct.replies import complete_reply, take_reply
 from spanloom.reconstruct.tool_runs import ToolRuns
 
+_Seen = dict[Hashable, int]
+"""How often a conversation has had each key."""
+
 
 class _Reply:
     """Matches the pieces of a replay with those of the recorded reply. `left` holds the ones not matched yet."""
@@ -36,8 +39,8 @@ class _Reply:
         self.text = spoken_text(self.pieces)
         self.ids = {piece.call_id for piece in self.pieces if piece.kind == TOOL_CALL}
         self.places: dict[Hashable, list[int]] = {}
-        for at, piece in reversed(list(enumerate(self.pieces))):
-            for label in _labels(piece):
+        for at in range(len(self.pieces) - 1, -1, -1):
+            for label in _labels(self.pieces[at]):
                 self.places.setdefault(label, []).append(at)
 
     def take(self, piece: Piece) -> int | None:
@@ -113,7 +116,7 @@ def _said_in(pieces: list[Piece]) -> list[Piece]:
     return [piece for piece in pieces if piece.kind in SAID_BY_MODEL and not is_silent(piece)]
 
 
-def _is_linked_late(earlier: list[Piece], before: Call, seen: Counter[Hashable]) -> bool:
+def _is_linked_late(earlier: list[Piece], before: Call, seen: _Seen) -> bool:
     """Whether the earlier reply is already in the history before the link, with unknown turns after it.
 
     Those turns would be taken for edits, and left out of the row.
@@ -122,7 +125,7 @@ def _is_linked_late(earlier: list[Piece], before: Call, seen: Counter[Hashable])
     for key in keys(_said_in(earlier)):
         if key in replied:
             counts[key] = counts.get(key, 0) + 1
-            has_reply = has_reply or counts[key] > seen[key]
+            has_reply = has_reply or counts[key] > seen.get(key, 0)
         elif has_reply and key not in seen:
             return True
     return False
@@ -138,7 +141,7 @@ def _may_be_linked_early(new_input: list[Piece], call: Call, before: Call, start
     return call.trimmed > 0 or not call.reply_found or keys(call.pieces[:start]) != keys(before.pieces)
 
 
-def _inserted(call: Call, before: Call, start: int, seen: Counter[Hashable]) -> list[Piece]:
+def _inserted(call: Call, before: Call, start: int, seen: _Seen) -> list[Piece]:
     """Messages that were inserted before the replayed reply, such as a reminder. An edited message is not new."""
     earlier = call.pieces[:start]
     if before.input_gap or (len(earlier) == len(before.pieces) and not any(map(is_edited, earlier, before.pieces))):
@@ -156,7 +159,7 @@ def _inserted(call: Call, before: Call, start: int, seen: Counter[Hashable]) -> 
     ]
 
 
-def _new_pieces(call: Call, before: Call, seen: Counter[Hashable], runs: ToolRuns) -> list[Piece]:
+def _new_pieces(call: Call, before: Call, seen: _Seen, runs: ToolRuns) -> list[Piece]:
     if call.repeats_input:
         call.resends_history = before.resends_history
         return []
@@ -185,7 +188,7 @@ def _new_pieces(call: Call, before: Call, seen: Counter[Hashable], runs: ToolRun
 
 def align(thread: list[Call], runs: ToolRuns) -> None:
     """Set `new_input` on each call. In `thread`, failed attempts come just before the call that retried them."""
-    seen: Counter[Hashable] = Counter()  # The conversation so far, up to the latest reply.
+    seen: _Seen = {}  # The conversation so far, up to the latest reply.
     pending: list[Piece] = []  # The input that failed attempts have added since the last answer.
     previous: Call | None = None
     if thread[0].before and thread[0].facts.previous_response_id:  # A fork, whose earlier turns are in another row.
@@ -205,7 +208,8 @@ def align(thread: list[Call], runs: ToolRuns) -> None:
         elif previous and not previous.retried:
             pending = []
         pending += pieces
-        seen.update(keys(previous.reply_pieces + pieces if previous else pieces))
+        for piece in previous.reply_pieces + pieces if previous else pieces:
+            seen[piece.key] = seen.get(piece.key, 0) + 1
         if pieces is not call.pieces:
             call.new_input = [piece.message for piece in pieces]
         previous = call

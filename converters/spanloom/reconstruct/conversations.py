@@ -36,7 +36,6 @@ class Conversation:
         self.caller: Call | None = None
         """For a subagent that runs beside its parent in the span tree: the parent's call that was waiting for it."""
         self.depth = 0
-        self.children: list[Conversation] = []
 
 
 class Reconstruction:
@@ -176,16 +175,17 @@ def _arrange(
     if subagent := _answering_subagent(main, conversations, tree):
         main.kind = "subagent" if main.calls[0].agent else "side"
         main, subagent.parent = subagent, None
+    children: dict[Conversation, list[Conversation]] = {each: [] for each in conversations}
     for conversation in sorted(conversations, key=lambda each: each.calls[0].order()):
         if conversation is not main:
-            (conversation.parent or main).children.append(conversation)
+            children[conversation.parent or main].append(conversation)
     ordered = [main]
     for conversation in ordered:
-        for child in conversation.children:
+        for child in children[conversation]:
             child.parent, child.depth = conversation, conversation.depth + 1
             if conversation.depth >= _MAX_DEPTH:
                 child.parent, child.depth = conversation.parent, conversation.depth
-        ordered += conversation.children
+        ordered += children[conversation]
     return ordered
 
 

@@ -13,6 +13,8 @@ from spanloom.spans.kinds import AGENT, CALL, GATEWAY, REQUESTS, WRAPPER, Kind
 
 _ENDS: Final = 32
 """A span is compared with at most this many of the first calls below it, and of the last, to keep the work linear."""
+_SHARED: Final = ("model", "requested_model", "tools", "agent", "conversation", "session")
+"""The facts that hold for a call if any copy of it has them."""
 
 Candidate = tuple[Call, Kind, int | None]
 """A span that may record a model call, its kind, and the list position of the nearest such span above it."""
@@ -51,27 +53,14 @@ def _repeats(outer: Call, inner: Call) -> bool:
 
 def with_gaps_filled(own: Facts, other: Facts, *, usage: bool) -> Facts:
     """`own` itself if the other adds nothing, and else a copy."""
-    takes_tokens = usage and not any(own.tokens)
-    takes_cost = usage and not own.cost and other.cost is not None
-    if not (
-        takes_tokens
-        or takes_cost
-        or (other.model and not own.model)
-        or (other.requested_model and not own.requested_model)
-        or (other.tools and not own.tools)
-        or (other.agent and not own.agent)
-        or (other.conversation and not own.conversation)
-        or (other.session and not own.session)
-    ):
-        return own
-    facts = copy(own)
-    facts.model, facts.requested_model = own.model or other.model, own.requested_model or other.requested_model
-    facts.tools, facts.agent = own.tools or other.tools, own.agent or other.agent
-    facts.conversation, facts.session = own.conversation or other.conversation, own.session or other.session
-    if takes_tokens:
-        facts.tokens = Tokens(*[a if b is None else b for a, b in zip(own.tokens, other.tokens, strict=True)])
-    if takes_cost:
-        facts.cost = other.cost
+    gaps = {name: value for name in _SHARED if (value := getattr(other, name)) and not getattr(own, name)}
+    if usage and not any(own.tokens) and other.tokens != own.tokens:
+        gaps["tokens"] = Tokens(*[a if b is None else b for a, b in zip(own.tokens, other.tokens, strict=True)])
+    if usage and not own.cost and other.cost is not None:
+        gaps["cost"] = other.cost
+    facts = copy(own) if gaps else own
+    for name, value in gaps.items():
+        setattr(facts, name, value)
     return facts
 
 

@@ -5,9 +5,8 @@ searched from its end for such clues, and the call that accounts for most of the
 """
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from itertools import accumulate, islice
+from itertools import islice
 from operator import attrgetter
 from typing import Final
 
@@ -36,11 +35,15 @@ DISTINCTIVE: Final = 40
 """A reply this long is taken to be the same reply wherever it shows up."""
 
 Test = Callable[[Call], bool]
+_RANK: Final = attrgetter("rank")
 
 
 def _fingerprints(pieces: list[Piece]) -> list[int]:
     """For each piece, a hash of it and of all before it."""
-    return list(accumulate(keys(pieces), lambda before, key: hash((before, key)), initial=0))[1:]
+    prints = [0]
+    for piece in pieces:
+        prints.append(hash((prints[-1], piece.key)))
+    return prints[1:]
 
 
 def _pair(pieces: list[Piece], at: int) -> Hashable:
@@ -68,7 +71,7 @@ class Linker:
 
     def __init__(self, calls: list[Call]) -> None:
         self.calls = calls
-        self.index: dict[Hashable, list[Call]] = defaultdict(list)
+        self.index: dict[Hashable, list[Call]] = {}
         self.continued: set[Call] = set()
         self.roots = list(range(len(calls)))  # Union-find over ranks, so that links form no cycle.
         self.scorer = LinkScorer()
@@ -80,20 +83,22 @@ class Linker:
 
     def _add(self, call: Call) -> None:
         whole, asked = call.pieces + call.reply_pieces, len(call.pieces)
-        prints, entries = _fingerprints(whole), set[Hashable]()
+        prints, entries = _fingerprints(whole), list[Hashable]()
         if asked and not call.input_gap:
-            entries |= {("input", prints[asked - 1]), ("input ends", _pair(whole, asked - 1))}
-            entries.add(("input ends with", whole[asked - 1].key))
+            entries += [("input", prints[asked - 1]), ("input ends", _pair(whole, asked - 1))]
+            entries.append(("input ends with", whole[asked - 1].key))
             if asked > 1 and whole[asked - 1].kind == ASSISTANT:  # A prefill, which a replay joins to the reply.
-                entries.add(("input", prints[asked - 2]))
+                entries.append(("input", prints[asked - 2]))
         for at in range(asked, len(whole)):
             piece = whole[at]
             if not is_silent(piece):
-                entries |= {("history", prints[at]), ("reply after", _pair(whole, at)), ("reply", piece.key)}
+                entries += [("history", prints[at]), ("reply after", _pair(whole, at)), ("reply", piece.key)]
             if piece.kind == TOOL_CALL and piece.call_id:
-                entries.add(("call", piece.call_id))
+                entries.append(("call", piece.call_id))
         for entry in entries:
-            self.index[entry].append(call)
+            listed = self.index.setdefault(entry, [])
+            if not listed or listed[-1] is not call:
+                listed.append(call)
 
     def link_all(self) -> None:
         for call in self.calls:
@@ -157,12 +162,14 @@ class Linker:
         for at in range(len(prints) - 1, -1, -1):
             if most > at + 1 or self.clues > _CLUES:
                 break
-            for link in dict.fromkeys(self._links_at(call, at, prints, issued)):
+            for link in self._links_at(call, at, prints, issued):
                 score, rival = self.scorer.score(call, link), options.get(link.before)
                 if score and (rival is None or position_order(score, link) > position_order(*rival)):
                     options[link.before], most = (score, link), max(most, score.run)
         if not options:
             return None
+        if len(options) == 1:
+            return next(iter(options.values()))[1]
         best = max(options.values(), key=lambda option: (option[0], option[1].before not in self.continued))[1]
         # A call that continues the best one is better still, even if a trimmed or edited history lowers its score.
         for link in sorted((link for _, link in options.values()), key=attrgetter("at")):
@@ -175,11 +182,10 @@ class Linker:
         while before := self.answered.get(call):
             yield (call := before)
 
-    def _links_at(self, call: Call, at: int, prints: list[int], issued: set[str | None]) -> Iterator[Link]:
+    def _links_at(self, call: Call, at: int, prints: list[int], issued: set[str | None]) -> list[Link]:
         """The calls whose input or reply the history may repeat up to this piece."""
-        piece = call.pieces[at]
-        if at + 1 == len(prints):
-            yield from (Link(other, at + 1, False) for other in self._retried(call, prints[at]) if other)
+        piece, is_last = call.pieces[at], at + 1 == len(prints)
+        links = _links(self._retried(call, prints[at]), at + 1, reply_found=False) if is_last else []
         repliers: list[Call | None] = []
         if piece.kind in SAID_BY_MODEL or piece.kind == COMPACTION:
             repliers.append(self._best(call, ("history", prints[at]), certain=True))
@@ -187,16 +193,15 @@ class Linker:
             repliers.append(self._by_reply_alone(call, at))
         elif piece.kind == TOOL_RESULT and piece.call_id not in issued:
             repliers.append(self._best(call, ("call", piece.call_id)))
-        yield from (Link(other, at, True) for other in repliers if other)
-        if at + 1 < len(prints):
-            yield from (Link(other, at + 1, False) for other in self._by_input(call, at, prints[at]) if other)
+        links += _links(repliers, at, reply_found=True)
+        return links if is_last else links + _links(self._by_input(call, at, prints[at]), at + 1, reply_found=False)
 
     def _best(self, call: Call, entry: Hashable, test: Test | None = None, *, certain: bool = False) -> Call | None:
         """The likeliest call that matches a clue. One that started later is accepted only for a `certain` clue."""
         listed = self.index.get(entry)
         if not listed:
             return None
-        at = bisect_left(listed, call.rank, key=attrgetter("rank"))
+        at = bisect_left(listed, call.rank, key=_RANK) if len(listed) > _REACH else 0
         own = self._root(call.rank)
         near = [
             other
@@ -204,7 +209,7 @@ class Linker:
             if (other.rank < call.rank or certain or other.start == call.start) and self._root(other.rank) != own
         ]
         self.clues += bool(near)
-        fit = list(filter(test, near))
+        fit = [other for other in near if test is None or test(other)]
         if len(fit) < 2:
             return fit[0] if fit else None
         return max(
@@ -220,69 +225,55 @@ class Linker:
             ),
         )
 
-    def _retried(self, call: Call, fingerprint: int) -> Iterator[Call | None]:
+    def _retried(self, call: Call, fingerprint: int) -> list[Call | None]:
         """A call that failed or gave no reply, and whose input is the same as this one's or ends the same way."""
+        if call.input_gap:
+            return []
+        same = self._best(call, ("input", fingerprint), lambda other: self._is_open(call, other))
+        ending = "input ends with", call.pieces[-1].key
+        return [same, self._best(call, ending, lambda other: self._is_open(call, other) and _is_trimmed(call, other))]
 
-        def is_open(other: Call) -> bool:
-            if not other.gave_no_answer or other in self.continued or (other.rank > call.rank and call.failed):
-                return False
-            if not other.failed and other.reply_gap is Loss.ANSWER_CUT:  # It did answer, so there was no need to retry.
-                return False
-            return same_prompt(call, other) or (other.parent_id == call.parent_id and call.follows(other))
-
-        def is_trimmed(other: Call) -> bool:
-            shared = min(len(other.pieces), len(call.pieces), 2)
-            ends_alike = keys(other.pieces[-shared:]) == keys(call.pieces[-shared:])
-            if ends_alike and (other.pieces[0].key != call.pieces[0].key or len(other.pieces) != len(call.pieces)):
-                # Two turns may end in results with the same reused ids. A retry has their content too.
-                ends_alike = not any(map(is_edited, other.pieces[-shared:], call.pieces[-shared:]))
-            return ends_alike and is_open(other) and call.follows(other)
-
-        if not call.input_gap:
-            yield self._best(call, ("input", fingerprint), is_open)
-            yield self._best(call, ("input ends with", call.pieces[-1].key), is_trimmed)
+    def _is_open(self, call: Call, other: Call) -> bool:
+        """Whether the other call still waits for a retry, which this one may be."""
+        if not other.gave_no_answer or other in self.continued or (other.rank > call.rank and call.failed):
+            return False
+        if not other.failed and other.reply_gap is Loss.ANSWER_CUT:  # It did answer, so there was no need to retry.
+            return False
+        return same_prompt(call, other) or (other.parent_id == call.parent_id and call.follows(other))
 
     def _by_reply_alone(self, call: Call, at: int) -> Call | None:
         piece = call.pieces[at]
+        found = self._best(call, ("reply", piece.key), lambda other: self._may_have_said(call, at, other))
+        if found or piece.kind != TOOL_CALL:
+            return found
+        return self._best(call, ("call", piece.call_id), lambda other: self._has_same_name_and_id(call, piece, other))
 
-        def is_plausible(other: Call) -> bool:
-            if len(piece.text) >= DISTINCTIVE or piece.kind == COMPACTION:
-                return True
-            near = other.parent_id == call.parent_id
-            led_alike = not at or bool(other.pieces and _is_shortened(call.pieces[at - 1], other.pieces[-1]))
-            if piece.call_id and piece.call_id in self.scorer.reply_places(other):
-                is_unique = len(self.index["call", piece.call_id]) == 1 and call.follows(other)
-                return len(piece.call_id) > 8 or not at or near or is_unique or (led_alike and call.follows(other))
-            return call.follows(other) and (near or led_alike or bool(other.input_gap and same_prompt(call, other)))
+    def _may_have_said(self, call: Call, at: int, other: Call) -> bool:
+        piece = call.pieces[at]
+        if len(piece.text) >= DISTINCTIVE or piece.kind == COMPACTION:
+            return True
+        near = other.parent_id == call.parent_id
+        led_alike = not at or bool(other.pieces and _is_shortened(call.pieces[at - 1], other.pieces[-1]))
+        if piece.call_id and piece.call_id in self.scorer.reply_places(other):
+            is_unique = len(self.index.get(("call", piece.call_id), [])) == 1 and call.follows(other)
+            return len(piece.call_id) > 8 or not at or near or is_unique or (led_alike and call.follows(other))
+        return call.follows(other) and (near or led_alike or bool(other.input_gap and same_prompt(call, other)))
 
-        def has_same_name_and_id(other: Call) -> bool:
-            if not call.follows(other) or (piece.text, piece.call_id) not in self.scorer.reply_places(other):
-                return False
-            # Without times, an id that the history uses twice could tie the call to any turn, even a later one.
-            is_untimed = other.start == call.start
-            return (
-                not is_untimed
-                or sum(each.kind == TOOL_CALL and each.call_id == piece.call_id for each in call.pieces) < 2
-            )
-
-        found = self._best(call, ("reply", piece.key), is_plausible)
-        return found or (
-            self._best(call, ("call", piece.call_id), has_same_name_and_id) if piece.kind == TOOL_CALL else None
+    def _has_same_name_and_id(self, call: Call, piece: Piece, other: Call) -> bool:
+        if not call.follows(other) or (piece.text, piece.call_id) not in self.scorer.reply_places(other):
+            return False
+        # Without times, an id that the history uses twice could tie the call to any turn, even a later one.
+        is_untimed = other.start == call.start
+        return (
+            not is_untimed or sum(each.kind == TOOL_CALL and each.call_id == piece.call_id for each in call.pieces) < 2
         )
 
-    def _by_input(self, call: Call, at: int, fingerprint: int) -> Iterator[Call | None]:
+    def _by_input(self, call: Call, at: int, fingerprint: int) -> list[Call | None]:
         """A call whose input ended here, and whose reply the history leaves out or has changed."""
-        answered = call.pieces[at + 1].kind in SAID_BY_MODEL
-
-        def is_plausible(other: Call) -> bool:
-            near, alike = other.parent_id == call.parent_id, same_prompt(call, other)
-            fits = (near or alike or bool(other.reply_gap)) if answered else alike and (near or at > 0)
-            return fits and call.follows(other)
-
-        yield self._best(call, ("input", fingerprint), is_plausible)
-        if answered:
-            entry = ("input ends", _pair(call.pieces, at)) if at else ("input ends with", call.pieces[at].key)
-            yield self._best(call, entry, is_plausible)
+        entries: list[Hashable] = [("input", fingerprint)]
+        if call.pieces[at + 1].kind in SAID_BY_MODEL:
+            entries.append(("input ends", _pair(call.pieces, at)) if at else ("input ends with", call.pieces[at].key))
+        return [self._best(call, entry, lambda other: _may_have_asked(call, at, other)) for entry in entries]
 
     def _latest_agreeing(self, call: Call) -> Call | None:
         """A length limit cuts every later history at the same place, so a cut call continues the latest that fits."""
@@ -300,6 +291,31 @@ class Linker:
             ):
                 return other
         return None
+
+
+def _links(others: list[Call | None], at: int, *, reply_found: bool) -> list[Link]:
+    """One to each call, however many clues led to it."""
+    return [
+        Link(other, at, reply_found) for number, other in enumerate(others) if other and other not in others[:number]
+    ]
+
+
+def _is_trimmed(call: Call, other: Call) -> bool:
+    """Whether a later call's input ends as the other's does."""
+    shared = min(len(other.pieces), len(call.pieces), 2)
+    ends_alike = keys(other.pieces[-shared:]) == keys(call.pieces[-shared:])
+    if ends_alike and (other.pieces[0].key != call.pieces[0].key or len(other.pieces) != len(call.pieces)):
+        # Two turns may end in results with the same reused ids. A retry has their content too.
+        ends_alike = not any(map(is_edited, other.pieces[-shared:], call.pieces[-shared:]))
+    return ends_alike and call.follows(other)
+
+
+def _may_have_asked(call: Call, at: int, other: Call) -> bool:
+    """Whether the other call's input may be what the history holds up to this piece."""
+    near, alike = other.parent_id == call.parent_id, same_prompt(call, other)
+    is_answered = call.pieces[at + 1].kind in SAID_BY_MODEL
+    fits = (near or alike or bool(other.reply_gap)) if is_answered else alike and (near or at > 0)
+    return fits and call.follows(other)
 
 
 def _is_shortened(piece: Piece, whole: Piece) -> bool:

@@ -6,9 +6,9 @@ calls gives the same three pieces as three separate messages do.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from itertools import groupby
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from spanloom import jsonio
 from spanloom.formats.otel import (
@@ -30,18 +30,27 @@ COMPACTION: Final = "compaction"
 SAID_BY_MODEL: Final = (ASSISTANT, TOOL_CALL)
 
 
-class Piece(NamedTuple):
-    """One text, tool call, result or compaction."""
+class Piece:
+    """One text, tool call, result or compaction. Calls share their pieces, so none is ever changed."""
 
-    kind: str
-    """`TOOL_CALL`, `TOOL_RESULT` or `COMPACTION`. For text, the role of its message."""
-    key: Hashable
-    """Equal for two recordings of one thing. It ignores a tool call's id, and the content of a result with an id."""
-    text: str
-    """The text, or a call's name."""
-    call_id: str | None
-    message: OtelMessage
-    """A message that holds this piece alone, with any reasoning that led to it."""
+    __slots__ = ("call_id", "key", "kind", "message", "text")
+
+    def __init__(self, kind: str, key: Hashable, text: str, call_id: str | None, message: OtelMessage) -> None:
+        self.kind = kind
+        """`TOOL_CALL`, `TOOL_RESULT` or `COMPACTION`. For text, the role of its message."""
+        self.key = key
+        """Equal for two recordings of one thing. It ignores a call's id, and the content of a result with an id."""
+        self.text = text
+        """The text, or a call's name."""
+        self.call_id = call_id
+        self.message = message
+        """A message that holds this piece alone, with any reasoning that led to it."""
+
+    def with_key(self, key: Hashable) -> Piece:
+        return Piece(self.kind, key, self.text, self.call_id, self.message)
+
+    def with_message(self, message: OtelMessage, call_id: str | None) -> Piece:
+        return Piece(self.kind, self.key, self.text, call_id, message)
 
 
 def arguments_key(arguments: Any) -> bytes | str:
@@ -65,7 +74,7 @@ def _piece(role: str, parts: list[OtelPart], message: OtelMessage) -> Piece:
     if type(last) is OtelCompactionPart:
         return Piece(COMPACTION, (COMPACTION, last.id or jsonio.canonical(last.model_dump())), "", None, message)
     texts = [part.content for part in parts if type(part) is OtelTextPart or type(part) is OtelRefusalPart]
-    text = "\n".join(filter(None, texts)).strip()
+    text = "\n".join([each for each in texts if each]).strip()
     if text or role == ASSISTANT:
         return Piece(role, (role, text), text, None, message)
     return Piece(role, (role, jsonio.canonical([part.model_dump() for part in parts])), "", None, message)
@@ -76,9 +85,11 @@ def _says_something(parts: list[OtelPart]) -> bool:
 
 
 def _split(message: OtelMessage) -> list[Piece]:
-    role, pieces = message.role, []
+    role, parts, pieces = message.role, message.parts, []
+    if len(parts) == 1:
+        return [_piece(role, parts, message)]
     waiting: list[OtelPart] = []
-    for part in message.parts:
+    for part in parts:
         if type(part) in (OtelToolCallPart, OtelToolCallResponsePart, OtelCompactionPart):
             if _says_something(waiting):
                 pieces.append(_piece(role, waiting, message))
@@ -96,22 +107,23 @@ class Splitter:
     """Splits messages into pieces, and remembers the result because the spans of a trace share their messages."""
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[OtelMessage, list[Piece]]] = {}
+        self._known: dict[int, list[Piece]] = {}
+        self._kept: list[OtelMessage] = []  # While a message lives, no other can have its `id`.
         self.has_positional_ids = False
 
-    def split(self, messages: Iterable[OtelMessage]) -> list[Piece]:
+    def split(self, messages: list[OtelMessage]) -> list[Piece]:
         pieces: list[Piece] = []
         for message in messages:
-            if id(message) not in self._known:
-                own = _split(message)
-                self._known[id(message)] = message, own
+            own = self._known.get(identity := id(message))
+            if own is None:
+                own = self._known[identity] = _split(message)
+                self._kept.append(message)
                 if own[-1].kind == TOOL_CALL and is_positional(own[-1].call_id, own[-1].text):
                     self.has_positional_ids = True
-            own = self._known[id(message)][1]
             if pieces and is_silent(pieces[-1]) and own[0].kind in SAID_BY_MODEL:
                 # Reasoning in a message of its own is often left out of a replay, so it must not count as a piece.
                 led = new_otel_message(role=ASSISTANT, parts=pieces.pop().message.parts + own[0].message.parts)
-                own = [own[0]._replace(message=led), *own[1:]]
+                own = [own[0].with_message(led, own[0].call_id), *own[1:]]
             pieces += own
         return pieces
 
@@ -127,7 +139,7 @@ def is_positional(call_id: str | None, name: str) -> bool:
 def with_id(piece: Piece, call_id: str | None) -> Piece:
     *leading, last = piece.message.parts
     message = new_otel_message(role=piece.message.role, parts=[*leading, last.model_copy(update={"id": call_id})])
-    return piece._replace(call_id=call_id, message=message)
+    return piece.with_message(message, call_id)
 
 
 def renumber_results(pieces: list[Piece]) -> bool:
@@ -139,7 +151,7 @@ def renumber_results(pieces: list[Piece]) -> bool:
         if kind == TOOL_RESULT:
             changed = len(own) == len(calls) and {piece.call_id for piece in own} != set(calls)
             for at, call_id in enumerate(calls if changed else ()):
-                pieces[start + at] = with_id(own[at], call_id)._replace(key=(TOOL_RESULT, call_id))
+                pieces[start + at] = with_id(own[at], call_id).with_key((TOOL_RESULT, call_id))
         positional = kind == TOOL_CALL and all(is_positional(piece.call_id, piece.text) for piece in own)
         calls, start = [piece.call_id for piece in own] if positional else [], start + len(own)
     return changed

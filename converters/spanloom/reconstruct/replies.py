@@ -126,4 +126,4 @@ def _repaired(recorded: Piece, replayed: Piece, runs: ToolRuns) -> Piece:
         return recorded
     call_id = recorded.call_id or replayed.call_id
     parts = [*recorded.message.parts[:-1], replayed.message.parts[-1].model_copy(update={"id": call_id})]
-    return replayed._replace(call_id=call_id, message=new_otel_message(role=ASSISTANT, parts=parts))
+    return replayed.with_message(new_otel_message(role=ASSISTANT, parts=parts), call_id)

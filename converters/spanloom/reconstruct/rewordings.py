@@ -36,14 +36,14 @@ def match_rewordings(calls: list[Call]) -> None:
     new_keys: dict[Hashable, Hashable] = {
         (ASSISTANT, text): (ASSISTANT, gist) for text, gist in gists.items() if gist and gist in shared
     }
-
-    def matched(pieces: list[Piece]) -> list[Piece]:
-        return [piece._replace(key=new_keys[piece.key]) if piece.key in new_keys else piece for piece in pieces]
-
     for call in calls if new_keys else ():
         if any(piece.key in new_keys and piece.text in unknown for piece in call.pieces):
             call.losses[Loss.HISTORY_REWRITTEN] = 1
-        call.pieces, call.reply_pieces = matched(call.pieces), matched(call.reply_pieces)
+        call.pieces, call.reply_pieces = _with_keys(call.pieces, new_keys), _with_keys(call.reply_pieces, new_keys)
+
+
+def _with_keys(pieces: list[Piece], new_keys: dict[Hashable, Hashable]) -> list[Piece]:
+    return [piece.with_key(new_keys[piece.key]) if piece.key in new_keys else piece for piece in pieces]
 
 
 def match_retries(calls: list[Call]) -> None:

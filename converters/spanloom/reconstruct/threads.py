@@ -1,5 +1,6 @@
 """The calls of one scope, as threads: each a run of calls that continue one another."""
 
+from collections.abc import Container
 from typing import Final
 
 from spanloom.formats.otel import NEVER, OtelMessage, OtelSpan
@@ -62,6 +63,8 @@ def threads_of(calls: list[Call], tools: list[OtelSpan], copies: list[Call], los
     doubt_forks(threads)
     doubt_repeated_turn(threads)
     place_blanks(threads, blanks, losses)
+    for call in calls:
+        call.same_input = None  # It holds the call itself, which would keep the trace in memory until a collection.
     return threads
 
 
@@ -109,6 +112,14 @@ def _is_one_run(calls: list[Call], *, numbered: bool) -> bool:
     return True
 
 
+def _preference(
+    option: Call, before: Call, outcome: Call, answers: int, continued: Container[Call | None]
+) -> tuple[int, ...]:
+    """The longest branch wins, then the earliest. Among a turn's drafts, a continued one wins, then the last."""
+    rank = outcome.same_input[0].rank if outcome.same_input else option.rank
+    return answers, same_prompt(option, before), -rank, outcome in continued, outcome.rank
+
+
 def _branches(calls: list[Call]) -> list[Thread]:
     """Turn links into threads. If several calls continue one call, the longest branch stays in its thread."""
     after = successors(calls)
@@ -117,18 +128,15 @@ def _branches(calls: list[Call]) -> list[Thread]:
     for call in reversed(in_link_order(after)):
         answers[call] = (not call.gave_no_answer) + max((answers[later] for later in after.get(call, ())), default=0)
         outcomes[call] = outcomes[after[call][-1]] if call.gave_no_answer and call in after else call
-
-    def preference(option: Call, before: Call) -> tuple[int, ...]:
-        """The longest branch wins, then the earliest. Among a turn's drafts, a continued one wins, then the last."""
-        outcome = outcomes[option]
-        rank = outcome.same_input[0].rank if outcome.same_input else option.rank
-        return answers[option], same_prompt(option, before), -rank, outcome in after, outcome.rank
-
     threads, heads = [], list(after.get(None, ()))
     for call in heads:
         thread = [call]
         while options := after.get(call):
-            successor = max(options, key=lambda option: preference(option, thread[-1]))
+            successor = options[0]
+            if len(options) > 1:
+                successor = max(
+                    options, key=lambda each: _preference(each, thread[-1], outcomes[each], answers[each], after)
+                )
             for option in options:
                 if option is successor:
                     continue

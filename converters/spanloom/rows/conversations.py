@@ -104,20 +104,22 @@ def _conversation(trajectory: AtifTrajectory, trace_id: str, row_id: str, parent
                     shown.add(Loss.RESULT_ORPHANED)
         if step.source != "agent":
             continue
+        calls, count = step.tool_calls, step.llm_call_count
+        has_spoken = bool(calls or step.message)
         model = step.model_name or model
         metrics = step.metrics
         if metrics and metrics.extra and type(tokens := metrics.extra.get(slots.REASONING_TOKENS)) is int:
             reasoning = tokens + (reasoning or 0)
-        if step.llm_call_count != 0:
+        if count != 0:
             failed = has_failed(extra) if extra else False
         if failed and was_retried(steps, step):
             continue
-        if (recorded or step.llm_call_count) and (step.message or step.tool_calls):
+        if (recorded or count) and has_spoken:
             recorded.append(extra or {})
         is_last = step is steps[-1]
-        if extra and (incomplete_reason(extra) or (failed and not is_last and (step.message or step.tool_calls))):
+        if extra and (incomplete_reason(extra) or (failed and not is_last and has_spoken)):
             shown.add(Loss.ANSWER_STOPPED)
-        if step.tool_calls and not is_last and (unanswered := _unanswered(step)):
+        if calls and not is_last and (unanswered := _unanswered(step)):
             shown.add(Loss.CALL_UNANSWERED, unanswered)
     losses = trajectory.losses
     if shown:

@@ -14,6 +14,8 @@ from spanloom.jsonio import Json
 
 INDEXED: Final = "indexed"
 """Among the found values when the span spreads a list over keys such as `gen_ai.prompt.0.role`."""
+_MOST_ENTRIES: Final = 10_000
+_LONGEST_ENTRY: Final = 200
 
 
 class _Key:
@@ -38,6 +40,15 @@ def _keys(paths: dict[str, str], winning: set[str], prefix: str = "") -> dict[st
     return keys
 
 
+class _Entry:
+    """What an attribute's name says of the list that it belongs to: `gen_ai.prompt.0.role` has the path `0`, `role`."""
+
+    def __init__(self, name: str, lists: tuple[str, ...]) -> None:
+        self.list_name = max([each for each in lists if name.startswith(f"{each}.")], key=len, default="")
+        path = name[len(self.list_name) + 1 :].split(".")
+        self.path = path if self.list_name and path[0].isdecimal() and len(path) <= 32 else []
+
+
 class AttributeFinder:
     """Finds many facts in one walk.
 
@@ -49,7 +60,24 @@ class AttributeFinder:
     def __init__(self, spellings: Mapping[str, tuple[str, ...]], lists: Iterable[str]) -> None:
         paths = {name: fact for fact, names in spellings.items() for name in names}
         self._top = _keys(paths, {names[0] for names in spellings.values()})
-        self._list_prefixes = tuple(f"{name}." for name in lists if "." in name)
+        self._lists: dict[str, tuple[str, ...]] = {}
+        """By the first word of their names."""
+        for name in lists:
+            if "." in name:
+                word = name.partition(".")[0]
+                self._lists[word] = (*self._lists.get(word, ()), name)
+        self._entries: dict[str, _Entry] = {}
+
+    def _entry(self, name: str) -> _Entry:
+        """They are remembered, since most spans have the same names."""
+        entry = self._entries.get(name)
+        if entry is None:
+            entry = _Entry(name, self._lists.get(name.partition(".")[0], ()))
+            if len(self._entries) >= _MOST_ENTRIES:
+                self._entries.clear()
+            if len(name) <= _LONGEST_ENTRY:
+                self._entries[name] = entry
+        return entry
 
     def find(self, attributes: Json) -> Json:
         """Each fact that is there, with its value as recorded."""
@@ -60,7 +88,7 @@ class AttributeFinder:
             for name, value in members.items():
                 key = keys.get(name)
                 if key is None:
-                    if members is attributes and "." in name and name.startswith(self._list_prefixes):
+                    if members is attributes and self._entry(name).list_name:
                         found[INDEXED] = True
                     continue
                 if key.below is not None and type(value) is dict:
@@ -82,19 +110,17 @@ class AttributeFinder:
         gathered: Json = {}
         spread: Json = {}
         for key, value in attributes.items():
-            if not key.startswith(self._list_prefixes):
+            entry = self._entry(key)
+            path = entry.path
+            if not path:
                 gathered[key] = value
                 continue
-            prefix = max((prefix for prefix in self._list_prefixes if key.startswith(prefix)), key=len)
-            path = key[len(prefix) :].split(".")
-            if not path[0].isdecimal() or len(path) > 32:
-                gathered[key] = value
-                continue
-            node = spread.setdefault(prefix[:-1], {})
-            for name in path[:-1]:
-                if type(node.get(name)) is not dict:
-                    node[name] = {}
-                node = node[name]
+            node: Json = spread.setdefault(entry.list_name, {})
+            for at in range(len(path) - 1):
+                inner = node.get(path[at])
+                if type(inner) is not dict:
+                    inner = node[path[at]] = {}
+                node = inner
             node.setdefault(path[-1], deepcopy(value) if type(value) is dict else value)
         return spread | gathered
 

@@ -44,16 +44,16 @@ def mended_reply(parts: list[OtelPart]) -> list[OtelPart]:
         return parts
     calls = [part for part in parts if type(part) is OtelToolCallPart and part.id]
     ids, made = {call.id for call in calls}, {(call.name, jsonio.canonical(call.arguments)) for call in calls}
-
-    def is_repeat(part: OtelPart, *, was_text: bool) -> bool:
-        if type(part) is not OtelToolCallPart:
-            return False
-        return (was_text and part.id in ids) if part.id else (part.name, jsonio.canonical(part.arguments)) in made
-
     if any(type(part) is OtelToolCallPart and not part.id for part in parts):
         parts = [part for part in parts if type(part) is not OtelTextPart or part.content != "None"]
     read = [(_block_in_text(part), part) for part in parts]
-    return [inner or part for inner, part in read if not is_repeat(inner or part, was_text=inner is not None)]
+    return [inner or part for inner, part in read if not _is_repeat(inner or part, ids if inner else set(), made)]
+
+
+def _is_repeat(part: OtelPart, ids: set[str | None], made: set[tuple[str, bytes]]) -> bool:
+    if type(part) is not OtelToolCallPart:
+        return False
+    return part.id in ids if part.id else (part.name, jsonio.canonical(part.arguments)) in made
 
 
 def are_parts(blocks: list[Any]) -> bool:

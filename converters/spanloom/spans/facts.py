@@ -22,8 +22,6 @@ _SETTINGS: Final[dict[str, Callable[[Any, Losses], Any]]] = {
 }
 _SLOTS: Final = frozenset(slots.SPAN_ATTRIBUTES)
 _OTHER_COUNTS: Final = frozenset({"completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens"})
-_cached: Final = vars(OtelSpan)["_facts"].__get__
-_cache: Final = vars(OtelSpan)["_facts"].__set__
 
 
 class Tokens(NamedTuple):
@@ -84,9 +82,8 @@ class Facts:
 
 def facts_of(span: OtelSpan) -> Facts:
     """They follow from the span's fields alone. The reader works them out as it goes, and other spans on first use."""
-    try:
-        facts: Facts = _cached(span)
-    except AttributeError:
+    facts: Facts | None = getattr(span, "_facts", None)
+    if facts is None:
         found = VOCABULARY.finder.find(VOCABULARY.finder.gather_lists(span.attributes))
         kind = VOCABULARY.classify(span.span_type, span.operation, span.name, found)[0]
         facts = learn_facts(span, kind, found, VOCABULARY)
@@ -129,7 +126,7 @@ def learn_facts(span: OtelSpan, kind: Kind, found: Json, vocabulary: Vocabulary)
         _add_tool_facts(facts, found, vocabulary)
     else:
         _add_call_facts(facts, found)
-    _cache(span, facts)
+    object.__setattr__(span, "_facts", facts)
     return facts
 
 

@@ -1,6 +1,6 @@
 """Copies of one span: in flight and finished, summary and detail, repeated exports."""
 
-from typing import Any, Final
+from typing import Final
 
 from spanloom.compiled import bounded
 from spanloom.jsonio import Json
@@ -49,15 +49,15 @@ def _failed(copy: Json) -> bool:
     return "error" in (as_status(copy.get("status")), as_status(_facts(copy).get("status")))
 
 
+def _richness(entry: tuple[str, Json]) -> tuple[bool, int, int, str]:
+    text, copy = entry
+    finished = any(copy.get(key) not in (None, "", 0, "0") for key in END_KEYS)
+    return finished, len(repr(copy.get("attributes"))), len(text), text
+
+
 def merge_copies(copies: list[Json], losses: Losses) -> Json:
     """One span from its copies, whatever their order: the finished and fullest, with its gaps filled from the rest."""
-
-    def richness(entry: tuple[str, Json]) -> tuple[Any, ...]:
-        text, copy = entry
-        finished = any(copy.get(key) not in (None, "", 0, "0") for key in END_KEYS)
-        return finished, len(repr(copy.get("attributes"))), len(text), text
-
-    ranked = [copy for _, copy in sorted({repr(copy): copy for copy in copies}.items(), key=richness)]
+    ranked = [copy for _, copy in sorted({repr(copy): copy for copy in copies}.items(), key=_richness)]
     merged, *richer = ranked[-_MOST_COPIES:]
     for copy in richer:
         if copy != merged:

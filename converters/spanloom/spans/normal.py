@@ -169,6 +169,9 @@ class Around:
             yield (span := parent)
 
 
+Normalise = Callable[[Recorded, Around], None]
+
+
 @dataclass(frozen=True, eq=False)
 class Dialect:
     """How one family of producers records model calls. Most need only the tables."""
@@ -185,5 +188,5 @@ class Dialect:
     """Attributes by which a span is recognised: `normalise` is called for a span that has any of them."""
     members: tuple[str, ...] = ()
     """The same, for members of the record beside its attributes."""
-    normalise: Callable[[Recorded, Around], None] | None = None
+    normalise: Normalise | None = None
     """Does what the tables cannot. The spans of a trace are given to it in time order."""

@@ -40,17 +40,17 @@ def _data(node: ast.expr | None, depth: int) -> Any:
     """Raises `ValueError` for what is not data."""
     if depth > MAX_DEPTH // 2:
         raise ValueError("too deep")
-    if isinstance(node, ast.Dict):
-        pairs = zip(node.keys, node.values, strict=True)
-        return {str(_data(key, depth + 1)): _data(item, depth + 1) for key, item in pairs}
-    if isinstance(node, ast.List | ast.Tuple):
-        return [_data(item, depth + 1) for item in node.elts]
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.args:
-        return {str(member.arg).lstrip("_"): _data(member.value, depth + 1) for member in node.keywords}
-    if isinstance(node, ast.Constant | ast.UnaryOp):
-        constant = ast.literal_eval(node)
+    if isinstance(node, (ast.Constant, ast.UnaryOp)):
+        constant = node.value if isinstance(node, ast.Constant) else ast.literal_eval(node)
         if constant is None or isinstance(constant, str):
             return constant
-        if isinstance(constant, int | float) and abs(constant) < 1e300:  # JSON has no infinity.
+        if isinstance(constant, (int, float)) and abs(constant) < 1e300:  # JSON has no infinity.
             return constant
+    elif isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return {str(_data(key, depth + 1)): _data(item, depth + 1) for key, item in pairs}
+    elif isinstance(node, (ast.List, ast.Tuple)):
+        return [_data(item, depth + 1) for item in node.elts]
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.args:
+        return {str(member.arg).lstrip("_"): _data(member.value, depth + 1) for member in node.keywords}
     raise ValueError("not data")

@@ -73,9 +73,8 @@ def read_trace(raws: Iterable[object], *, trace_id: str = "", vocabulary: Vocabu
         recorded = [_recorded(without_boxes(raw), span_id, start, vocabulary) for start, span_id, raw in timed]
     around = Around(recorded)
     for span in recorded:
-        for dialect in vocabulary.dialects_of(span):
-            if dialect.normalise:
-                dialect.normalise(span, around)
+        for normalise in vocabulary.normalisers_of(span):
+            normalise(span, around)
     history = HistoryReader()
     spans = [_finished(span, trace_id, history, vocabulary, losses) for span in recorded]
     return with_losses(new_trace(spans=spans), losses)

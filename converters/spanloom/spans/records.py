@@ -5,6 +5,7 @@ A record is one JSON value, or a span or log record that was cut out of an OTLP 
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from operator import itemgetter
 from typing import Any, Final
 
@@ -46,13 +47,17 @@ def prefix_for(resource: Json, *, is_protobuf: bool = False) -> bytes:
     return b"%s%s\0" % (_PROTOBUF if is_protobuf else _JSON, jsonio.dumps(resource))
 
 
+def _has_prefix(record: bytes) -> bool:
+    return record.startswith(_JSON) or record.startswith(_PROTOBUF)  # noqa: PIE810 - Compiled, a tuple is slower.
+
+
 def is_protobuf(prefix: bytes) -> bool:
     return prefix.startswith(_PROTOBUF)
 
 
 def text_of(record: bytes) -> bytes:
     """A record as it stands in its file; nothing, if it is protobuf."""
-    if not record.startswith((_JSON, _PROTOBUF)):
+    if not _has_prefix(record):
         return record
     return b"" if is_protobuf(record) else record[1:].partition(b"\0")[2]
 
@@ -97,17 +102,19 @@ def _repaired(value: Json) -> Json:
     return repaired | {REPAIRS: repairs} if repairs else repaired
 
 
+@cache
+def _protobuf_reader() -> Callable[[bytes], Json]:
+    from spanloom.spans.otlp_protobuf import read_span  # Only a run that meets protobuf pays for importing it.
+
+    return read_span
+
+
 def _parse_prefixed(record: bytes, depth: int, resources: dict[bytes, Json]) -> Json:
     end = record.find(b"\0", 1)
     text, data, repairs = record[2:end], record[end + 1 :], Losses()
     if text not in resources:
         resources[text] = parse_json(text, jsonio.MAX_DEPTH, Losses())
-    if is_protobuf(record):
-        from spanloom.spans.otlp_protobuf import read_span  # Only a run that meets protobuf pays for importing it.
-
-        span = read_span(data)
-    else:
-        span = parse_json(data, depth, repairs)
+    span = _protobuf_reader()(data) if is_protobuf(record) else parse_json(data, depth, repairs)
     if type(span) is not dict or type(resources[text]) is not dict:
         raise Rejected(Reason.NOT_A_SPAN, "The record is a JSON value that is not an object.")
     span = otlp.plain_span(span, resources[text])
@@ -132,15 +139,15 @@ def parse_records(
             continue
         before = len(parsed.values)
         try:
-            if data.startswith((_JSON, _PROTOBUF)):
+            if _has_prefix(data):
                 parsed.values.append(_parse_prefixed(data, depth, resources))
             else:
                 span = repeats.parse(data) if contents is spans_in else None
                 for value in _parse(data, contents, depth) if span is None else contents(span):
-                    if isinstance(value, Rejected):
-                        parsed.faults.append((position, value))
-                    else:
+                    if isinstance(value, dict):
                         parsed.values.append(value)
+                    else:
+                        parsed.faults.append((position, value))
         except Rejected as fault:
             parsed.faults.append((position, fault))
         if len(parsed.values) > before:

@@ -82,6 +82,7 @@ class RepeatParser:
         self._depth = depth - _LEVELS_ABOVE
         self._histories, self._is_private = histories, is_private
         self._seen: list[tuple[bytes, Any]] = []  # The JSON of a list or object, less its closing bracket; its value.
+        self._tool_bytes = 0  # How long the last record's tools were. The same ones cannot start nearer to the end.
         self._own_tools: dict[_ToolList, Any] = {}
 
     def parse(self, data: bytes) -> Json | None:
@@ -104,12 +105,13 @@ class RepeatParser:
         return record
 
     def _without_tools(self, data: bytes) -> tuple[bytes, _ToolList | None]:
-        start = data.rfind(_TOOLS_KEY) + len(_TOOLS_KEY)
+        start = data.rfind(_TOOLS_KEY, 0, len(data) - self._tool_bytes) + len(_TOOLS_KEY)
         if start < len(_TOOLS_KEY):
             return data, None
         if data.startswith(b" ", start):
             start += 1
         tools = _KNOWN_TOOLS.at(data, start, self._depth)
+        self._tool_bytes = 0 if tools is None else len(tools.text)
         return (data if tools is None else _marked(data, start, tools.text)), tools
 
     def _without_history(self, data: bytes) -> tuple[bytes, bytes]:

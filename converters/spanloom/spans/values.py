@@ -13,6 +13,8 @@ from spanloom.jsonio import Json, loads, repair
 from spanloom.losses import Loss, Losses
 
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST: Final = 10**21
+"""In nanoseconds, it is past the last year that a `datetime` holds."""
 _from_iso: Final = datetime.fromisoformat
 _INDEXES: Final = [str(index) for index in range(1024)]
 _BOXES: Final = ("_value", "string")
@@ -134,12 +136,22 @@ def as_time(value: Any, losses: Losses, *, nanoseconds: bool = False) -> datetim
             return time if time > _EPOCH else None
         if isinstance(value, datetime | dict):
             return _wrapped_time(value, losses, nanoseconds=nanoseconds)
-        if not value or not (number := Decimal(str(value))):
+        is_whole = type(value) is int or (type(value) is str and len(value) < 22 and value.isdecimal())
+        number: Any = int(value) if is_whole else value and Decimal(str(value))
+        if not number:
             return None
-        if 0 < number < 10**21:
+        if 0 < number < _LATEST:
             # Each unit's plausible range, from 1973 on, starts where the one before has passed the year 5000.
-            power = -3 if nanoseconds or number >= 10**17 else 0 if number >= 10**14 else 3 if number >= 10**11 else 6
-            return _EPOCH + timedelta(microseconds=int(number.scaleb(power)))
+            unit = (
+                1
+                if nanoseconds or number >= 10**17
+                else 10**3
+                if number >= 10**14
+                else 10**6
+                if number >= 10**11
+                else 10**9
+            )
+            return _EPOCH + timedelta(0, 0, int(number * unit) // 1000)
     except (ValueError, TypeError, OverflowError, InvalidOperation):
         pass
     losses.add(Loss.VALUE_INVALID)

@@ -8,10 +8,11 @@ from spanloom.jsonio import Json
 from spanloom.spans.attributes import AttributeFinder
 from spanloom.spans.dialects import DIALECTS
 from spanloom.spans.kinds import AGENT, COMMON_WORDS, GATEWAY, JUDGE, OTHER, TOOL, UNKNOWN, Kind, first_word
-from spanloom.spans.normal import STANDARD, Dialect, Recorded
+from spanloom.spans.normal import STANDARD, Dialect, Normalise, Recorded
 from spanloom.spans.values import as_name
 
 _KINDS: Final = {kind.value: kind for kind in Kind}
+_MOST_MIXTURES: Final = 256
 
 
 class Vocabulary:
@@ -28,18 +29,30 @@ class Vocabulary:
         self.payloads = [pair for pair in pairs if pair[0] not in self.message_lists]
         self.bodies = self.places - self.message_lists - {"gen_ai.input", "gen_ai.output"}
         """The payloads that may hold more than the standard attributes do. The two left out hold those, if nested."""
-        self._marks = frozenset(name for dialect in dialects for name in dialect.marks)
-        self._members = frozenset(name for dialect in dialects for name in dialect.members)
         self._dialects = dialects
+        self._by_mark = _bits([dialect.marks for dialect in self._dialects])
+        self._by_member = list(_bits([dialect.members for dialect in self._dialects]).items())
+        self._recognising: dict[int, list[Normalise]] = {}
         lists = [name for fact in ("tools", "instructions", "finish_reasons") for name in self.spellings[fact]]
-        own_names = {name: (name,) for name in self.places | self._marks}
-        self.finder = AttributeFinder(own_names | self.spellings, [*lists, *self.places, *self._marks])
+        own_names = {name: (name,) for name in self.places.union(self._by_mark)}
+        self.finder = AttributeFinder(own_names | self.spellings, [*lists, *self.places, *self._by_mark])
         tables = [COMMON_WORDS, *[dialect.kinds for dialect in dialects]]
         self._kinds = {word: kind for table in tables for kind, words in table.items() for word in words.split()}
 
-    def dialects_of(self, span: Recorded) -> list[Dialect]:
-        """Those that recognise a span."""
-        return _recognising(self, self._marks.intersection(span.found), self._members.intersection(span.raw))
+    def normalisers_of(self, span: Recorded) -> list[Normalise]:
+        """Those of the dialects that recognise a span."""
+        bits, raw = 0, span.raw
+        for name in span.found:
+            bits |= self._by_mark.get(name, 0)
+        for name, own in self._by_member:
+            if name in raw:
+                bits |= own
+        found = self._recognising.get(bits)
+        if found is None:
+            found = [each.normalise for at, each in enumerate(self._dialects) if bits >> at & 1 and each.normalise]
+            if len(self._recognising) < _MOST_MIXTURES:
+                self._recognising[bits] = found
+        return found
 
     def classify(self, span_type: str | None, operation: str | None, name: str, found: Json) -> tuple[Kind, str | None]:
         """A span's kind, and its operation without the model or tool name that may follow it."""
@@ -56,13 +69,13 @@ class Vocabulary:
         return kind, operation
 
 
-@lru_cache(maxsize=256)
-def _recognising(vocabulary: Vocabulary, marks: frozenset[str], members: frozenset[str]) -> list[Dialect]:
-    return [
-        dialect
-        for dialect in vocabulary._dialects
-        if not (marks.isdisjoint(dialect.marks) and members.isdisjoint(dialect.members))
-    ]
+def _bits(names: list[tuple[str, ...]]) -> dict[str, int]:
+    """For each name, a number with one bit set for each of the lists that hold it."""
+    bits: dict[str, int] = {}
+    for at, own in enumerate(names):
+        for name in own:
+            bits[name] = bits.get(name, 0) | 1 << at
+    return bits
 
 
 @lru_cache(maxsize=1024)
