@@ -8,7 +8,6 @@ import json
 import math
 import re
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Any, Final
 
 import msgspec
@@ -30,9 +29,7 @@ MAX_DEPTH: Final = 200
 _encode: Final = orjson.dumps
 _SORTED: Final = (orjson.OPT_SORT_KEYS, orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
 """The first is twice as quick, and nearly always enough."""
-_SQUARE: Final = bytes.maketrans(b"{}", b"[]")
-_NOT_BRACKETS: Final = bytes(set(range(256)) - set(b"[]{}"))
-_STRING: Final = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+_SHORT: Final = 20_000
 _SURROGATE: Final = re.compile(r"[\ud800-\udfff]")
 _CUT_MARKER: Final = re.compile(r"(\.\.\.|…)? ?[\[<(]truncated[^\]>)]{0,40}[\]>)]$|(\.\.\.|…)$", re.IGNORECASE)
 _HALF_ESCAPE: Final = re.compile(r"\\ud[89ab][0-9a-f]{2}(\\u?[0-9a-f]{0,3})?$", re.IGNORECASE)
@@ -101,15 +98,20 @@ def canonical(value: Any) -> bytes:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), default=str).encode()
 
 
-def nests_deeper(data: bytes, limit: int) -> bool:
-    """Whether JSON text nests more than `limit` levels, found without parsing it."""
-    if 2 * len(data) - len(data.replace(b"{", b"")) - len(data.replace(b"[", b"")) <= limit:
-        return False  # Too few brackets. `replace` finds them with memchr, several times faster than `count`.
-    brackets = data.translate(_SQUARE, _NOT_BRACKETS)
-    for peeled in range(0, limit, 4):  # Nearly every other text is cleared here, by a bound on its depth.
-        if peeled + brackets.count(b"[") <= limit:
+def nests_deeper(value: Any, limit: int, text: bytes) -> bool:
+    """Whether a value, whose JSON is `text`, nests more than `limit` levels."""
+    # Most short texts have too few brackets. `replace` finds them with memchr, several times faster than `count`.
+    if len(text) < _SHORT and 2 * len(text) - len(text.replace(b"{", b"")) - len(text.replace(b"[", b"")) <= limit:
+        return False
+    level = [value]
+    for _ in range(limit):
+        below: list[Any] = []
+        for each in level:
+            if isinstance(each, dict):
+                below += [member for member in each.values() if isinstance(member, (dict, list))]
+            elif isinstance(each, list):
+                below += [member for member in each if isinstance(member, (dict, list))]
+        if not below:
             return False
-        for _ in range(4):
-            brackets = brackets.replace(b"[]", b"")
-    brackets = _STRING.sub(b"", data).translate(_SQUARE, _NOT_BRACKETS)
-    return any(depth > limit for depth in accumulate(1 if byte == ord("[") else -1 for byte in brackets))
+        level = below
+    return True

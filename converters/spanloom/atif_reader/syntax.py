@@ -65,15 +65,16 @@ def decode(document: bytes | str, *, keep_spelling: bool = False) -> Decoded:
     check_size(len(data))
     if not starts_object(data):
         raise Rejected(Reason.INVALID_DOCUMENT, "not a JSON object")
-    if jsonio.nests_deeper(data, MAX_DEPTH):
-        raise too_deep()
     try:
         try:
-            return Decoded((_decode_spelled if keep_spelling else jsonio.decode)(data.removeprefix(BOM_UTF8)))
+            decoded = Decoded((_decode_spelled if keep_spelling else jsonio.decode)(data.removeprefix(BOM_UTF8)))
         except jsonio.DECODE_ERRORS:
-            return salvage(data, spelled if keep_spelling else float)
+            decoded = salvage(data, spelled if keep_spelling else float)
     except RecursionError:
         raise too_deep() from None
+    if jsonio.nests_deeper(decoded.value, MAX_DEPTH, data):
+        raise too_deep()
+    return decoded
 
 
 def encode(value: Any) -> bytes:

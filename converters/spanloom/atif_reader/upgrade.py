@@ -57,7 +57,7 @@ def _checked(value: Any) -> Decoded:
     """Apply the checks for text (depth, NaN, surrogates) to a parsed value. Serialising it is the quickest way."""
     with suppress(orjson.JSONEncodeError):
         data = orjson.dumps(value)
-        shallow = isinstance(value, dict) and not jsonio.nests_deeper(data, syntax.MAX_DEPTH)
+        shallow = isinstance(value, dict) and not jsonio.nests_deeper(value, syntax.MAX_DEPTH, data)
         if shallow and (b"null" not in data or jsonio.decode(data) == value):  # orjson writes NaN as null.
             return Decoded(value)
     try:

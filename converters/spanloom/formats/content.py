@@ -94,15 +94,15 @@ def tool_call(call_id: str, name: str, arguments: Any, losses: Losses) -> AtifTo
         value = jsonio.decode(text) if text else {}
     except (*jsonio.DECODE_ERRORS, RecursionError):
         value = None
-    if type(value) is not dict or _may_nest_too_deeply(text):
+    if type(value) is not dict or _nests_too_deeply(value, text):
         losses.add(Loss.ARGUMENTS_NOT_OBJECT)
         value = {}
     extra = None if jsonio.as_text(value) == text else {slots.RAW_ARGUMENTS: text}
     return new_call(tool_call_id=call_id, function_name=name, arguments=value, extra=extra)
 
 
-def _may_nest_too_deeply(text: str) -> bool:
-    return len(text) > 2 * jsonio.MAX_DEPTH and jsonio.nests_deeper(text.encode(), jsonio.MAX_DEPTH)
+def _nests_too_deeply(value: Any, text: str) -> bool:
+    return len(text) > 2 * jsonio.MAX_DEPTH and jsonio.nests_deeper(value, jsonio.MAX_DEPTH, text.encode())
 
 
 def arguments_text(call: AtifToolCall) -> str:

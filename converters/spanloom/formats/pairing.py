@@ -1,5 +1,8 @@
 """Results that name no call answer the open calls in order, when there are as many of one as of the other."""
 
+from collections.abc import Callable
+from operator import is_
+
 from spanloom.compiled import bounded
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifStep, AtifTrajectory, new_observation
@@ -24,37 +27,29 @@ def pair_by_order(calls: list[str], results: list[str | None]) -> list[int] | No
     return order if len(order) == len(calls) else None
 
 
-@bounded
 def with_paired_results(trajectory: AtifTrajectory) -> AtifTrajectory:
     """The trajectory, or a copy of it in which results without a `source_call_id` have been given one."""
-    if not trajectory.subagent_trajectories and not any(_unlinked(step) for step in trajectory.steps):
-        return trajectory
-    losses = Losses(trajectory.losses)
-    steps = [_paired(step, losses) if step.tool_calls else step for step in trajectory.steps]
-    children = trajectory.subagent_trajectories
-    paired_children = children and [with_paired_results(child) for child in children]
-    same_children = all(one is other for one, other in zip(children or (), paired_children or (), strict=True))
-    if same_children and losses == trajectory.losses:
-        return trajectory
-    copy = trajectory.model_copy(
-        update={"steps": steps} | ({} if same_children else {"subagent_trajectories": paired_children})
-    )
-    return with_losses(copy, losses)
+    return with_steps_changed(trajectory, _paired)
 
 
-def _unlinked(step: AtifStep) -> list[int]:
-    """The positions of the results that have content and name no call."""
-    if (observation := step.observation) is None:
-        return []
-    return [
-        at for at, each in enumerate(observation.results) if each.source_call_id is None and each.content is not None
-    ]
+@bounded
+def with_steps_changed(trajectory: AtifTrajectory, change: Callable[[AtifStep, Losses], AtifStep]) -> AtifTrajectory:
+    """The trajectory, or a copy of it if `change` gives another step for any of its own or its subagents'."""
+    losses, children = Losses(trajectory.losses), trajectory.subagent_trajectories
+    steps = [change(step, losses) for step in trajectory.steps]
+    changed = children and [with_steps_changed(child, change) for child in children]
+    if all(map(is_, steps, trajectory.steps)) and all(map(is_, changed or (), children or ())):
+        return trajectory
+    return with_losses(trajectory.model_copy(update={"steps": steps, "subagent_trajectories": changed}), losses)
 
 
 def _paired(step: AtifStep, losses: Losses) -> AtifStep:
-    if not (step.observation and (unlinked := _unlinked(step))):
+    if (observation := step.observation) is None:
         return step
-    results = step.observation.results
+    results = observation.results
+    unlinked = [at for at, result in enumerate(results) if result.source_call_id is None and result.content is not None]
+    if not unlinked:
+        return step
     answered = {result.source_call_id for result in results}
     waiting = [call for call in step.tool_calls or () if call.tool_call_id not in answered]
     if len(waiting) != len(unlinked):

@@ -2,7 +2,7 @@
 
 from spanloom.formats import slots
 from spanloom.formats.atif import AtifObservationResult, AtifStep, AtifToolCall, AtifTrajectory, new_observation
-from spanloom.formats.base import with_losses
+from spanloom.formats.pairing import with_steps_changed
 from spanloom.losses import Loss, Losses
 
 FINISH = "mark_task_complete"
@@ -11,22 +11,14 @@ FINISH = "mark_task_complete"
 
 def with_shared_screens(trajectory: AtifTrajectory) -> AtifTrajectory:
     """The trajectory, or a copy in which each call of such a step has a result."""
-    steps = [_answered(step) for step in trajectory.steps]
-    changed = sum(new is not old for new, old in zip(steps, trajectory.steps, strict=True))
-    children = trajectory.subagent_trajectories
-    if not (changed or children):
-        return trajectory
-    update = {"subagent_trajectories": [with_shared_screens(child) for child in children]} if children else {}
-    losses = Losses(trajectory.losses)
-    losses.add(Loss.RESULT_PAIRED, changed)
-    return with_losses(trajectory.model_copy(update={"steps": steps, **update}), losses)
+    return with_steps_changed(trajectory, _answered)
 
 
 def _is_typed(call: AtifToolCall) -> bool:
     return call.function_name == FINISH or (call.function_name == "bash_command" and "keystrokes" in call.arguments)
 
 
-def _answered(step: AtifStep) -> AtifStep:
+def _answered(step: AtifStep, losses: Losses) -> AtifStep:
     """The screen answers the call that it names, or else the last. The others returned nothing."""
     calls, results = step.tool_calls or [], step.observation.results if step.observation else []
     if len(calls) < 2 or len(results) != 1 or not all(map(_is_typed, calls)):
@@ -35,6 +27,7 @@ def _answered(step: AtifStep) -> AtifStep:
     named = screen.source_call_id or ids[-1]
     if screen.content is None or slots.ORPHAN_CALL_ID in (screen.extra or {}) or ids.count(named) != 1:
         return step
+    losses.add(Loss.RESULT_PAIRED)
     screen = screen.model_copy(update={"source_call_id": named})
     results = [screen if each == named else AtifObservationResult(source_call_id=each, content="") for each in ids]
     return step.model_copy(update={"observation": new_observation(results=results)})

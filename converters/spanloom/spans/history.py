@@ -27,7 +27,7 @@ def writable(value: Any, losses: Losses) -> Any:
 class HistoryReader:
     """Reads the spans of one trace in time order. Messages that spans repeat are the same objects in each."""
 
-    __slots__ = ("_answer", "_answered", "_asked", "_history", "_instructions", "_text", "_text_entries")
+    __slots__ = ("_answer", "_answered", "_asked", "_history", "_instructions", "_text", "_text_value")
 
     def __init__(self) -> None:
         self._asked: list[Any] = []  # The last input and its output, as recorded.
@@ -35,28 +35,31 @@ class HistoryReader:
         self._history: list[OtelMessage] = []  # The same, parsed.
         self._answer: list[OtelMessage] = []
         self._text = ""  # The last input that was recorded as JSON text, without its closing bracket.
-        self._text_entries: list[Any] = []
+        self._text_value: Any = None
         self._instructions: tuple[Any, list[OtelPart]] = (None, [])
 
     def whole_list(self, value: Any, *, is_input: bool = False) -> list[Any] | None:
         """The entries of a value that is nothing but a sound list. Anything else takes a `search`."""
+        if type(value) is str:
+            value = self._decoded(value, is_input=is_input)
         if type(value) is dict:
             return as_list(value) if "0" in value and str(len(value) - 1) in value else None
-        if type(value) is not str:
-            return value if type(value) is list else None
-        stem = self._text
+        return value if type(value) is list else None
+
+    def _decoded(self, text: str, *, is_input: bool) -> Any:
+        """None if it is not JSON. Of an input that extends the last one, only the rest is decoded."""
+        stem, known = self._text, self._text_value
         try:
-            if stem and is_input and value.startswith(stem) and value[len(stem) : len(stem) + 1] == ",":
-                entries = self._text_entries + jsonio.decode(f"[{value[len(stem) + 1 :]}")
+            if stem and is_input and text.startswith(stem) and text[len(stem) : len(stem) + 1] == ",":
+                added = jsonio.decode(stem[0] + text[len(stem) + 1 :])
+                value = added and (known + added if type(known) is list else known | added)
             else:
-                entries = jsonio.decode(value)
+                value = jsonio.decode(text)
         except jsonio.DECODE_ERRORS:
             return None
-        if type(entries) is not list:
-            return None
-        if is_input and entries and value[-1] == "]":
-            self._text, self._text_entries = value[:-1], entries
-        return entries
+        if is_input and value and text[0] in "[{" and text[-1] in "]}":
+            self._text, self._text_value = text[:-1], value
+        return value
 
     def read_input(self, entries: list[Any], losses: Losses) -> list[OtelMessage]:
         shared, asked, messages = len(self._asked), self._asked, self._history

@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from functools import lru_cache
 from typing import Any, Final
 
 from spanloom.compiled import bounded
@@ -16,6 +17,7 @@ _STRING_OR_ENUM: Final = re.compile(
 )
 _MOST_CHARACTERS: Final = 8_000_000
 """A syntax tree takes many times the memory of its text."""
+_REMEMBERED_CHARACTERS: Final = 10_000
 
 
 def looks_printed(text: str) -> bool:
@@ -27,12 +29,20 @@ def read_printed(value: Any) -> Any:
     """A printed value as JSON data, in which `Message(role='user')` is `{"role": "user"}`. Anything else as it is."""
     if type(value) is not str or len(value) > _MOST_CHARACTERS or not looks_printed(value):
         return value
-    source = _STRING_OR_ENUM.sub(lambda match: match[1] or match[2] or "None", value) if ">" in value else value
     try:
-        with warnings.catch_warnings(action="ignore"):  # Python's warnings would quote the text.
-            return _data(ast.parse(source.strip(), mode="eval").body, 0)
+        return _data(_recent_tree(value) if len(value) < _REMEMBERED_CHARACTERS else _tree(value), 0)
     except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
         return value
+
+
+def _tree(text: str) -> ast.expr:
+    source = _STRING_OR_ENUM.sub(lambda match: match[1] or match[2] or "None", text) if ">" in text else text
+    with warnings.catch_warnings(action="ignore"):  # Python's warnings would quote the text.
+        return ast.parse(source.strip(), mode="eval").body
+
+
+_recent_tree: Final = lru_cache(maxsize=16)(_tree)
+"""A trace's spans repeat their messages, and a reader looks at each before it reads it."""
 
 
 @bounded

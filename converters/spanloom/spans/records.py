@@ -65,9 +65,10 @@ def text_of(record: bytes) -> bytes:
 def parse_json(data: bytes, depth: int, repairs: Losses) -> Any:
     """Raises `Rejected`, naming the cause."""
     try:
-        if jsonio.nests_deeper(data, depth):
+        value = jsonio.loads(data, repairs)
+        if jsonio.nests_deeper(value, depth, data):
             raise RecursionError
-        return jsonio.loads(data, repairs)
+        return value
     except RecursionError:
         raise Rejected(Reason.NESTING_TOO_DEEP, f"The record is nested deeper than limits.depth ({depth}).") from None
     except UnicodeDecodeError as error:

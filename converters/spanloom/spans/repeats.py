@@ -26,9 +26,9 @@ _LEVELS_ABOVE: Final = max(map(len, HISTORY_PATHS + TOOLS_PATHS))
 
 
 class _ToolList:
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: bytes, value: Any) -> None:
         self.text = text
-        self.value: Any = jsonio.decode(text)
+        self.value = value
 
 
 class _KnownTools:
@@ -50,11 +50,9 @@ class _KnownTools:
         text = tools_in(data) if alike is None or len(alike) < _REMEMBERED else b""
         if not _SMALL <= len(text) <= _MOST_TOOL_BYTES or not data.startswith(text, start):
             return None
-        if jsonio.nests_deeper(text, depth):
-            raise RecursionError
+        known = _ToolList(text, _decode(text, depth))
         if self._size + len(text) > _MOST_TOOL_BYTES:
             self._by_opening, self.by_value, self._size = {}, {}, 0
-        known = _ToolList(text)
         self._by_opening.setdefault(key, []).append(known)
         self.by_value[id(known.value)] = known
         self._size += len(text)
@@ -94,7 +92,7 @@ class RepeatParser:
             data, history = self._without_history(data)
             if tools is None and not history:
                 return None
-            record: Json = self._decode(data)
+            record: Json = _decode(data, self._depth)
             if tools is not None:
                 _put(record, TOOLS_PATHS, self._value_of_tools(tools))
             if history:
@@ -125,11 +123,6 @@ class RepeatParser:
             raise ValueError
         return _marked(data, start, text), text
 
-    def _decode(self, data: bytes) -> Any:
-        if jsonio.nests_deeper(data, self._depth):
-            raise RecursionError
-        return jsonio.decode(data)
-
     def _value_of_tools(self, tools: _ToolList) -> Any:
         if self._is_private or type(tools.value) is str:
             return tools.value
@@ -143,15 +136,22 @@ class RepeatParser:
             if len(text) > len(stem) and text[len(stem)] in (44, 93, 125) and text.startswith(stem):
                 if text[len(stem)] != 44:
                     return known
-                added = self._decode(text[:1] + text[len(stem) + 1 :])
+                added = _decode(text[:1] + text[len(stem) + 1 :], self._depth)
                 value = known + added if type(known) is list else known | added
                 del self._seen[at]
                 break
         if value is None:
-            value = self._decode(text)
+            value = _decode(text, self._depth)
         self._seen.insert(0, (text[:-1].rstrip(), value))
         del self._seen[_REMEMBERED:]
         return value
+
+
+def _decode(data: bytes, depth: int) -> Any:
+    value = jsonio.decode(data)
+    if jsonio.nests_deeper(value, depth, data):
+        raise RecursionError
+    return value
 
 
 def _marked(data: bytes, start: int, text: bytes) -> bytes:
