@@ -169,3 +169,10 @@ def test_the_version_says_which_build_this_is():
     assert said.endswith("(compiled)\n" if is_compiled() else "(pure Python)\n")
     assert is_compiled() == (not jsonio.__file__.endswith(".py"))
     assert os.environ.get("SPANLOOM_TEST_BUILD", said) in said
+
+
+def test_a_trajectory_is_still_written_after_a_tuple_was_assigned_to_it():
+    trajectory = ChatConversation(messages=[{"role": "user", "content": "Hi"}]).to_atif()
+    trajectory.steps = tuple(trajectory.steps)
+    with pytest.warns(UserWarning, match="Expected `list"):
+        assert json.loads(trajectory.to_json())["steps"][0]["message"] == "Hi"

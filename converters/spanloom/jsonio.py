@@ -30,6 +30,7 @@ _encode: Final = orjson.dumps
 _SORTED: Final = (orjson.OPT_SORT_KEYS, orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
 """The first is twice as quick, and nearly always enough."""
 _SHORT: Final = 20_000
+"""In fewer bytes of JSON, counting the brackets is quicker than walking the value."""
 _SURROGATE: Final = re.compile(r"[\ud800-\udfff]")
 _CUT_MARKER: Final = re.compile(r"(\.\.\.|…)? ?[\[<(]truncated[^\]>)]{0,40}[\]>)]$|(\.\.\.|…)$", re.IGNORECASE)
 _HALF_ESCAPE: Final = re.compile(r"\\ud[89ab][0-9a-f]{2}(\\u?[0-9a-f]{0,3})?$", re.IGNORECASE)
@@ -108,9 +109,9 @@ def nests_deeper(value: Any, limit: int, text: bytes) -> bool:
         below: list[Any] = []
         for each in level:
             if isinstance(each, dict):
-                below += [member for member in each.values() if isinstance(member, (dict, list))]
-            elif isinstance(each, list):
-                below += [member for member in each if isinstance(member, (dict, list))]
+                below += [member for member in each.values() if isinstance(member, (dict, list, tuple))]
+            elif isinstance(each, (list, tuple)):
+                below += [member for member in each if isinstance(member, (dict, list, tuple))]
         if not below:
             return False
         level = below

@@ -58,3 +58,30 @@ def test_a_history_in_text_that_extends_the_last_reads_as_it_does_alone(form):
     for later in [texts[1:], *([text] for text in damaged)]:
         assert inputs_of([texts[0], *later])[1:] == [inputs_of([text])[0] for text in later]
     assert inputs_of(texts)[-1] == ([message["content"] for message in messages], None)
+
+
+ASKED, ANSWERED = [{"role": "user", "content": "Hi"}], [{"role": "assistant", "content": "Hello"}]
+
+
+@pytest.mark.parametrize("spell", [json.dumps, lambda value: value])
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        {"gen_ai.input.messages": {"0": ASKED}},
+        {"gen_ai.input.messages": [ASKED]},
+        {"gen_ai.input.messages": {"0": "junk"}, "input.value": ASKED},
+        {"gen_ai.input.messages": ["junk"], "input.value": ASKED},
+        {"gen_ai.output.messages": {"0": "junk"}, "output.value": ANSWERED},
+        {"gen_ai.output.messages": ["junk"], "output.value": ANSWERED},
+    ],
+)
+def test_a_list_of_something_else_is_not_taken_for_the_messages(recorded, spell):
+    attributes = {"gen_ai.input.messages": ASKED, "gen_ai.output.messages": ANSWERED} | recorded
+    attributes = {"gen_ai.operation.name": "chat"} | {name: spell(value) for name, value in attributes.items()}
+    chat = OtelTrace.from_orq([{"span_id": "s", "attributes": attributes}]).to_chat()
+    assert chat.model_dump(exclude_none=True)["messages"] == ASKED + ANSWERED
+
+
+def test_tuples_count_as_levels():
+    value = {"a": ((((1,),),),)}
+    assert [jsonio.nests_deeper(value, limit, jsonio.dumps(value)) for limit in (4, 5)] == [True, False]

@@ -31,7 +31,7 @@ def _may_name_a_reason(values: list[Any]) -> bool:
                 return True
         elif isinstance(value, dict):
             for key, member in value.items():
-                if member and isinstance(key, str) and not key.endswith("definitions"):
+                if isinstance(key, str) and key not in ("definitions", "gen_ai.tool.definitions"):
                     if key.endswith("eason"):
                         return True
                     pending.append(member)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 if TYPE_CHECKING:
-    from spanloom.formats.atif import AtifContent, AtifStep, AtifTrajectory
+    from spanloom.formats.atif import AtifStep, AtifTrajectory
 
 AGENT_ONLY: Final = ("model_name", "reasoning_effort", "reasoning_content", "tool_calls", "metrics")
 """The step fields that user and system steps may not have."""
@@ -38,18 +38,16 @@ def check_ids(trajectory: AtifTrajectory) -> None:
 
 
 def has_audio(trajectory: AtifTrajectory) -> bool:
-    pending = [trajectory]
+    pending: list[Any] = [trajectory]  # Assignments are not validated, and compiled code would insist on lists.
     for each in pending:
-        pending += each.subagent_trajectories or []
+        pending.extend(each.subagent_trajectories or ())
         for step in each.steps:
             if _holds_audio(step.message):
                 return True
-            if (observation := step.observation) and any(
-                _holds_audio(result.content) for result in observation.results
-            ):
+            if (seen := step.observation) and any(_holds_audio(result.content) for result in seen.results):
                 return True
     return False
 
 
-def _holds_audio(content: AtifContent | None) -> bool:
+def _holds_audio(content: object) -> bool:
     return isinstance(content, list) and any(part.type == "audio" for part in content)

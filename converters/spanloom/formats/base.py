@@ -44,6 +44,7 @@ def builder(model: Callable[P, M]) -> Callable[P, M]:
     """A constructor for values that a converter made itself and so need no validation.
 
     It is generated, as a dataclass's `__init__` is, because `model_construct` is four times slower than validating.
+    Call it with keywords only. It does not insist on that, since Python is slow to fill in such defaults.
     """
     fields = cast(type[Model], model).model_fields
     defaults = {name: field.default for name, field in fields.items()}
@@ -63,7 +64,8 @@ def builder(model: Callable[P, M]) -> Callable[P, M]:
         else:
             scope[f"_{name}"] = field.default
             parameters.append(f"{name}=_{name}")
-            lines.append(f"if {name} is not _{name}: " * has_many + f"_fields[{name!r}] = {name}")
+            condition = f"if {name} is not _{name}: " if has_many else ""
+            lines.append(f"{condition}_fields[{name!r}] = {name}")
     exec("\n    ".join([f"def build({', '.join(parameters)}):", *lines, "return _self"]), scope)
     return cast(Callable[P, M], scope["build"])
 

@@ -54,7 +54,7 @@ def _read_input(
     if capped and INDEXED not in span.found:
         span.set("dropped", True)
         capped = False
-    if not capped and (entries := history.whole_list(span.found.get(INPUT), is_input=True)) and entries[0]:
+    if not capped and (entries := history.whole_list(span.found.get(INPUT), is_input=True)):
         messages = history.read_input(entries, losses)
         remove(span.attributes, INPUT)
     elif best := search(span.found, vocabulary, "user", losses, bare=bare, capped=capped):
@@ -74,7 +74,7 @@ def _read_output(
     span: Recorded, history: HistoryReader, vocabulary: Vocabulary, *, bare: bool, has_prompt: bool
 ) -> list[OtelMessage] | None:
     losses = span.output_losses
-    if (entries := history.whole_list(span.found.get(OUTPUT))) and entries[0]:
+    if entries := history.whole_list(span.found.get(OUTPUT)):
         remove(span.attributes, OUTPUT)
         return history.read_output(entries, losses)
     best = search(span.found, vocabulary, "assistant", losses, bare=bare)

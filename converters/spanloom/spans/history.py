@@ -39,12 +39,14 @@ class HistoryReader:
         self._instructions: tuple[Any, list[OtelPart]] = (None, [])
 
     def whole_list(self, value: Any, *, is_input: bool = False) -> list[Any] | None:
-        """The entries of a value that is nothing but a sound list. Anything else takes a `search`."""
+        """The entries of a value that is nothing but a sound list of messages. Anything else takes a `search`."""
         if type(value) is str:
             value = self._decoded(value, is_input=is_input)
-        if type(value) is dict:
-            return as_list(value) if "0" in value and str(len(value) - 1) in value else None
-        return value if type(value) is list else None
+        if type(value) is dict and "0" in value and str(len(value) - 1) in value:
+            value = as_list(value)
+        if type(value) is not list or not value or type(first := value[0]) is not dict:
+            return None
+        return value if "role" in first or is_message(first) else None
 
     def _decoded(self, text: str, *, is_input: bool) -> Any:
         """None if it is not JSON. Of an input that extends the last one, only the rest is decoded."""
@@ -52,7 +54,9 @@ class HistoryReader:
         try:
             if stem and is_input and text.startswith(stem) and text[len(stem) : len(stem) + 1] == ",":
                 added = jsonio.decode(stem[0] + text[len(stem) + 1 :])
-                value = added and (known + added if type(known) is list else known | added)
+                if not added:  # Nothing follows the comma.
+                    return None
+                value = known + added if type(known) is list else known | added
             else:
                 value = jsonio.decode(text)
         except jsonio.DECODE_ERRORS:

@@ -80,7 +80,7 @@ class RepeatParser:
         self._depth = depth - _LEVELS_ABOVE
         self._histories, self._is_private = histories, is_private
         self._seen: list[tuple[bytes, Any]] = []  # The JSON of a list or object, less its closing bracket; its value.
-        self._tool_bytes = 0  # How long the last record's tools were. The same ones cannot start nearer to the end.
+        self._tool_bytes = 0  # The size of the last record's tools, which the search for the next one's can skip.
         self._own_tools: dict[_ToolList, Any] = {}
 
     def parse(self, data: bytes) -> Json | None:

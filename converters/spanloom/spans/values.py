@@ -141,21 +141,18 @@ def as_time(value: Any, losses: Losses, *, nanoseconds: bool = False) -> datetim
         if not number:
             return None
         if 0 < number < _LATEST:
-            # Each unit's plausible range, from 1973 on, starts where the one before has passed the year 5000.
-            unit = (
-                1
-                if nanoseconds or number >= 10**17
-                else 10**3
-                if number >= 10**14
-                else 10**6
-                if number >= 10**11
-                else 10**9
-            )
-            return _EPOCH + timedelta(0, 0, int(number * unit) // 1000)
+            return _EPOCH + timedelta(0, 0, int(number if nanoseconds else number * _unit_of(number)) // 1000)
     except (ValueError, TypeError, OverflowError, InvalidOperation):
         pass
     losses.add(Loss.VALUE_INVALID)
     return None
+
+
+def _unit_of(time: Any) -> int:
+    """In nanoseconds. Each unit's plausible range, from 1973 on, starts where the one before has passed 5000."""
+    if time >= 10**14:
+        return 1 if time >= 10**17 else 10**3
+    return 10**6 if time >= 10**11 else 10**9
 
 
 @bounded
