@@ -34,16 +34,14 @@ def sample(folder):
 
 
 def seconds_each(work, values):
-    work(values[0])
+    for value in values[: len(values) // 10 + 1]:
+        work(value)
     gc.collect()
     gc.freeze()  # The inputs are not the library's garbage.
-    runs = []
-    for _ in range(3):
-        began = time.process_time()
-        for value in values:
-            work(value)
-        runs.append(time.process_time() - began)
-    return min(runs) / len(values)
+    began = time.process_time()
+    for value in values:
+        work(value)
+    return (time.process_time() - began) / len(values)
 
 
 def main(module, folder):

@@ -5,8 +5,9 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
+from statistics import median_low
 from tempfile import mkdtemp
 
 from benchmarks.speed import dumps
@@ -19,6 +20,8 @@ SPANLOOM = (sys.executable, "-m", "spanloom_beam")
 TRACES = {"nightly": 20_000, "small": 80_000, "long": 250}
 
 Row = tuple[str, object, object, float]
+ROUNDS = 5
+"""A shared host's speed drifts, so what is compared is run in turn this many times, and the median counts."""
 
 
 class Bench:
@@ -27,7 +30,6 @@ class Bench:
     def __init__(self, scratch: Path, inputs: Path, peer: Path, *, share: float, seed: int, given: dict) -> None:
         self.scratch, self.inputs, self.peer = scratch, inputs, peer
         self.share, self.seed, self.given = share, seed, given
-        self.peer_job = cache(self._peer_job)
 
     def _made(self, name: str, make: Callable[[Path], object]) -> Path:
         if not (folder := self.inputs / name).exists():
@@ -51,7 +53,11 @@ class Bench:
             costs.append(measure(*SPANLOOM, "convert", source, "--out", self.scratch / out, *flags))
         return min(costs)
 
-    def _peer_job(self, how: str, mix: str) -> Cost:
+    def jobs_in_turn(self, *sources: Path) -> list[Cost]:
+        rounds = [[self.job(source) for source in sources] for _ in range(ROUNDS)]
+        return [median_low(costs) for costs in zip(*rounds, strict=True)]
+
+    def peer_job(self, how: str, mix: str) -> Cost:
         return measure(self.peer, HERE / "peer_job.py", how, self.dump(mix), self.scratch / "peer-out")
 
 
@@ -66,14 +72,15 @@ def _slower(what: str, ours: Cost, base: Cost) -> Row:
 def job(bench: Bench) -> Iterator[Row]:
     """The whole process, to chat, with default options. The ratio is how many times faster than evaluatorq."""
     plain = bench.dump("nightly")
-    ours = bench.job(plain, repeats=2)
-    yield _faster("nightly, against Beam", ours, bench.peer_job("beam", "nightly"))
-    yield _faster("nightly, against a process pool", ours, bench.peer_job("pool", "nightly"))
-    for make in (dumps.shuffled, dumps.gzipped):
-        source = bench.changed(plain, make)
-        yield _faster(f"nightly {make.__name__}, against Beam", bench.job(source), bench.peer_job("beam", "nightly"))
-    for mix in ("small", "long"):
-        yield _faster(f"{mix}, against Beam", bench.job(bench.dump(mix)), bench.peer_job("beam", mix))
+    shuffled, gzipped = (bench.changed(plain, make) for make in (dumps.shuffled, dumps.gzipped))
+    on_beam = bench.peer_job("beam", "nightly")
+    ours = bench.jobs_in_turn(plain, shuffled, gzipped, bench.dump("small"), bench.dump("long"))
+    yield _faster("nightly, against Beam", ours[0], on_beam)
+    yield _faster("nightly, against a process pool", ours[0], bench.peer_job("pool", "nightly"))
+    yield _faster("nightly shuffled, against Beam", ours[1], on_beam)
+    yield _faster("nightly gzipped, against Beam", ours[2], on_beam)
+    yield _faster("small, against Beam", ours[3], bench.peer_job("beam", "small"))
+    yield _faster("long, against Beam", ours[4], bench.peer_job("beam", "long"))
 
 
 def scale(bench: Bench) -> Iterator[Row]:
@@ -90,22 +97,22 @@ def otlp(bench: Bench) -> Iterator[Row]:
     """The same night as OTLP, in requests of 512 spans. The ratio is how many times longer it takes."""
     night = bench.dump("nightly")
     as_json, as_protobuf = bench.changed(night, dumps.otlp_json), bench.changed(night, dumps.otlp_protobuf)
-    plain, ours = bench.job(night, repeats=2), bench.job(as_json, repeats=2)
+    plain, ours, binary = bench.jobs_in_turn(night, as_json, as_protobuf)
     sizes = [sum(path.stat().st_size for path in folder.iterdir()) for folder in (night, as_json)]
     yield "OTLP/JSON against Orq's layouts, per byte", ours, plain, ours.seconds / plain.seconds * sizes[0] / sizes[1]
     yield _slower("OTLP/JSON against Orq's layouts, per span", ours, plain)
-    yield _slower("protobuf against OTLP/JSON, per span", bench.job(as_protobuf, repeats=2), ours)
+    yield _slower("protobuf against OTLP/JSON, per span", binary, ours)
 
 
 def library(bench: Bench) -> Iterator[Row]:
     """One core, through the public classes, in CPU time per trace. The ratio is how many times faster."""
     for mix in TRACES:
-        ours, theirs = (
-            json.loads(subprocess.check_output([python, HERE / "library.py", module, bench.dump(mix)]))
-            for python, module in ((sys.executable, "spanloom"), (bench.peer, "evaluatorq.formats"))
-        )
-        for name, seconds in ours.items():
-            yield f"{mix}: {name}", f"{seconds * 1e6:,.0f} µs", f"{theirs[name] * 1e6:,.0f} µs", theirs[name] / seconds
+        tools = ((sys.executable, "spanloom"), (bench.peer, "evaluatorq.formats"))
+        commands = [[python, HERE / "library.py", module, bench.dump(mix)] for python, module in tools]
+        rounds = [[json.loads(subprocess.check_output(command)) for command in commands] for _ in range(ROUNDS)]
+        for name in rounds[0][0]:
+            ours, theirs = (median_low(times[name] for times in runs) for runs in zip(*rounds, strict=True))
+            yield f"{mix}: {name}", f"{ours * 1e6:,.0f} µs", f"{theirs * 1e6:,.0f} µs", theirs / ours
 
 
 def startup(bench: Bench) -> Iterator[Row]:
@@ -121,7 +128,7 @@ def startup(bench: Bench) -> Iterator[Row]:
 def rest(bench: Bench) -> Iterator[Row]:
     """The other features, against the same night to chat. The ratio is how many times longer they take."""
     night, scratch = bench.dump("nightly"), bench.scratch
-    chat = bench.job(night)
+    (chat,) = bench.jobs_in_turn(night)
     three = bench.job(night, "--to", "chat,responses,atif", out="three")
     yield _slower("--to chat,responses,atif", three, chat)
     for flags in ("--to otel", "--to openai-sft", "--to trl", "--to parquet", "--to atif-files", "--tags", "--redact"):
@@ -139,7 +146,7 @@ def rest(bench: Bench) -> Iterator[Row]:
     with (scratch / "messy.jsonl").open("w") as file:
         for spans, _ in messy.traces(round(TRACES["nightly"] * bench.share), seed=bench.seed):
             file.writelines(json.dumps(span) + "\n" for span in spans)
-    yield _slower("as many messy traces", bench.job(scratch / "messy.jsonl"), chat)
+    yield _slower("as many messy traces", *bench.jobs_in_turn(scratch / "messy.jsonl", night))
 
 
 SUITES = {suite.__name__: suite for suite in (job, otlp, library, startup, rest, scale)}
