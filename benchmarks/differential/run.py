@@ -5,11 +5,15 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.differential.generate import make_sources
 from benchmarks.differential.views import VIEWS
 from benchmarks.peer import add_peer_option, peer_python
+
+ROUNDS = 3
+"""The two tools are run in turn this many times, and the median time counts."""
 
 
 def convert(python: Path | str, module: str, runs: Path) -> dict:
@@ -41,8 +45,11 @@ def main() -> int:
     with TemporaryDirectory() as folder, peer_python(options) as python:
         runs = Path(folder, "runs.json")
         runs.write_text(json.dumps([make_sources(seed, options.exchanges) for seed in seeds]))
-        ours = convert(sys.executable, "spanloom", runs)
-        theirs = convert(python, "evaluatorq.formats", runs)
+        rounds = [
+            (convert(sys.executable, "spanloom", runs), convert(python, "evaluatorq.formats", runs))
+            for _ in range(ROUNDS)
+        ]
+    ours, theirs = rounds[0]
     differing = 0
     print(f"{'edge':<20}{'agree':>10}{'spanloom':>14}{'evaluatorq':>14}{'ratio':>8}")
     for edge in ours:
@@ -51,7 +58,7 @@ def main() -> int:
         found = [
             f"seed {seed} {where}" for seed, one, other in triples if (where := difference(view(one), view(other)))
         ]
-        own, peer = (1000 * side[edge]["seconds"] / len(seeds) for side in (ours, theirs))
+        own, peer = (1000 * median(each[side][edge]["seconds"] for each in rounds) / len(seeds) for side in (0, 1))
         agree = f"{len(seeds) - len(found)}/{len(seeds)}"
         print(f"{edge:<20}{agree:>10}{own:>11.3f} ms{peer:>11.3f} ms{peer / own:>7.1f}x")
         for line in found[:3]:

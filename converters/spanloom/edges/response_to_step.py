@@ -23,20 +23,21 @@ _SETTINGS: Final = (*SETTING_TYPES, *NULLABLE_SETTING_TYPES)
 def describe_call(step: AtifStep, extra: Json, response: Response, losses: Losses) -> None:
     """Fill a step's fields and its `extra`. Placeholders leave them unset."""
     metadata, known = response.metadata or {}, len(extra)
-    step.model_name = response.model or None
+    fields: Json = step.__dict__  # Far quicker than assigning through pydantic.
+    fields["model_name"] = response.model or None
     if response.usage:
-        step.metrics = _metrics(response.usage, metadata)
+        fields["metrics"] = _metrics(response.usage, metadata)
     if response.id and not response.id.startswith(INVENTED_ID):
         extra[slots.RESPONSE_ID] = response.id
     if started := time_of(response.created_at or None, losses):
-        step.timestamp = started.isoformat()
+        fields["timestamp"] = started.isoformat()
     if response.completed_at:
         start = {slots.START_TIMESTAMP: response.created_at} if started else {}
         extra[slots.INVOCATION] = start | {slots.END_TIMESTAMP: response.completed_at}
     _add_settings(extra, response, metadata)
     _add_outcome(extra, response, metadata, losses)
     if started or response.model or response.usage or len(extra) > known:
-        step.llm_call_count = 1
+        fields["llm_call_count"] = 1
 
 
 def _metrics(usage: ResponseUsage, metadata: Json) -> AtifMetrics:

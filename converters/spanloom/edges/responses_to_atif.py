@@ -1,7 +1,6 @@
 """Responses to ATIF: items become steps, and each `Response` describes the agent step that it starts."""
 
 from collections import deque
-from dataclasses import dataclass, field
 from typing import Any
 
 from spanloom.edges.item_content import assistant_text, read_content, read_output
@@ -63,19 +62,19 @@ def responses_to_atif(
     return with_losses(trajectory, losses)
 
 
-@dataclass(slots=True)
 class _Turn:
     """An agent step in the making."""
 
-    step_id: int
-    response: Response | None = None
-    texts: list[str] = field(default_factory=list)
-    refusals: int = 0
-    answered: bool = False
-    thoughts: list[str] = field(default_factory=list)
-    calls: dict[str, AtifToolCall] = field(default_factory=dict)
-    results: list[AtifObservationResult] = field(default_factory=list)
-    extra: Json = field(default_factory=dict)
+    def __init__(self, step_id: int) -> None:
+        self.step_id = step_id
+        self.response: Response | None = None
+        self.texts: list[str] = []
+        self.refusals = 0
+        self.answered = False
+        self.thoughts: list[str] = []
+        self.calls: dict[str, AtifToolCall] = {}
+        self.results: list[AtifObservationResult] = []
+        self.extra: Json = {}
 
 
 class _Reader:
@@ -136,7 +135,7 @@ class _Reader:
             describe_call(step, turn.extra, turn.response, self.losses)
         if turn.answered and not (turn.texts or turn.calls or turn.thoughts) and (turn.extra or step.llm_call_count):
             turn.extra[slots.EMPTY_MESSAGE] = True
-        step.extra = turn.extra or None
+        step.__dict__["extra"] = turn.extra or None
         return step
 
     def _turn(self) -> _Turn:

@@ -1,6 +1,5 @@
 """Responses items: their kinds, and which `Response` produced which."""
 
-from itertools import compress
 from typing import Any, Final
 
 from spanloom.formats.base import members_of, with_extras
@@ -145,7 +144,7 @@ def extents(items: list[Json], responses: list[Response]) -> list[tuple[int, int
     Built-in calls count as far as the response names them, ahead of its other output or as all of it.
     A call that produced nothing gets an empty slice: at its recorded offset, else just before the next output item.
     """
-    positions = list(compress(range(len(items)), map(is_output, items)))
+    positions = [at for at, item in enumerate(items) if is_output(item)]
     positions.append(len(items))
     found, taken, stop = [], 0, 0
     for response in responses:
