@@ -35,7 +35,7 @@ def read(data):
         CSV,
         JSONL,
         "\ufeff" + JSONL.replace("\n", "\r\n"),
-        gzip.compress(CSV.encode()),
+        pytest.param(gzip.compress(CSV.encode()), id="gzipped"),  # Its bytes hold the time, so they cannot be its id.
         CSV.replace("\n", "\r"),
         CSV.replace(",", "\t").replace("0.85", "85%"),
         "\ufeffsep=;\r\n" + CSV.replace(",", ";").replace("0.85", "0,85").replace("true", "TRUE") + ";;;\r\n",
