@@ -54,11 +54,15 @@ class Bench:
         return min(costs)
 
     def jobs_in_turn(self, *sources: Path) -> list[Cost]:
-        rounds = [[self.job(source) for source in sources] for _ in range(ROUNDS)]
-        return [median_low(costs) for costs in zip(*rounds, strict=True)]
+        return _in_turn(*(partial(self.job, source) for source in sources))
 
     def peer_job(self, how: str, mix: str) -> Cost:
         return measure(self.peer, HERE / "peer_job.py", how, self.dump(mix), self.scratch / "peer-out")
+
+
+def _in_turn(*runs: Callable[[], Cost]) -> list[Cost]:
+    rounds = [[run() for run in runs] for _ in range(ROUNDS)]
+    return [median_low(costs) for costs in zip(*rounds, strict=True)]
 
 
 def _faster(what: str, ours: Cost, theirs: Cost) -> Row:
@@ -72,15 +76,23 @@ def _slower(what: str, ours: Cost, base: Cost) -> Row:
 def job(bench: Bench) -> Iterator[Row]:
     """The whole process, to chat, with default options. The ratio is how many times faster than evaluatorq."""
     plain = bench.dump("nightly")
-    shuffled, gzipped = (bench.changed(plain, make) for make in (dumps.shuffled, dumps.gzipped))
-    on_beam = bench.peer_job("beam", "nightly")
-    ours = bench.jobs_in_turn(plain, shuffled, gzipped, bench.dump("small"), bench.dump("long"))
-    yield _faster("nightly, against Beam", ours[0], on_beam)
-    yield _faster("nightly, against a process pool", ours[0], bench.peer_job("pool", "nightly"))
-    yield _faster("nightly shuffled, against Beam", ours[1], on_beam)
-    yield _faster("nightly gzipped, against Beam", ours[2], on_beam)
-    yield _faster("small, against Beam", ours[3], bench.peer_job("beam", "small"))
-    yield _faster("long, against Beam", ours[4], bench.peer_job("beam", "long"))
+    nightly, on_beam, on_pool, shuffled, gzipped, small, small_on_beam, long, long_on_beam = _in_turn(
+        partial(bench.job, plain),
+        partial(bench.peer_job, "beam", "nightly"),
+        partial(bench.peer_job, "pool", "nightly"),
+        partial(bench.job, bench.changed(plain, dumps.shuffled)),
+        partial(bench.job, bench.changed(plain, dumps.gzipped)),
+        partial(bench.job, bench.dump("small")),
+        partial(bench.peer_job, "beam", "small"),
+        partial(bench.job, bench.dump("long")),
+        partial(bench.peer_job, "beam", "long"),
+    )
+    yield _faster("nightly, against Beam", nightly, on_beam)
+    yield _faster("nightly, against a process pool", nightly, on_pool)
+    yield _faster("nightly shuffled, against Beam", shuffled, on_beam)
+    yield _faster("nightly gzipped, against Beam", gzipped, on_beam)
+    yield _faster("small, against Beam", small, small_on_beam)
+    yield _faster("long, against Beam", long, long_on_beam)
 
 
 def scale(bench: Bench) -> Iterator[Row]:
