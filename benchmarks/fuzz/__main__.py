@@ -44,7 +44,7 @@ CHAT = Config()
 def mutate_trace(data: bytes, most: int, seed: int) -> bytes:
     try:
         changed = as_text(change_value(json.loads(data), random.Random(seed))).encode()
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return b"[]"
     return changed if len(changed) <= most else data
 

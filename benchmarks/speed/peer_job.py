@@ -5,7 +5,7 @@ Usage, in the peer's environment: peer_job.py beam|pool SPANS OUT
 
 import itertools
 import sys
-from multiprocessing import Pool
+from multiprocessing import get_context
 from pathlib import Path
 
 import orjson
@@ -31,7 +31,7 @@ def with_beam(spans, out):
 
 
 def with_pool(spans, out):
-    with Pool() as pool, out.open("w") as file:
+    with get_context("fork").Pool() as pool, out.open("w") as file:
         groups = {}
         for line in itertools.chain.from_iterable(path.open("rb") for path in spans.iterdir()):
             groups.setdefault(trace_id(line), []).append(line)

@@ -1,9 +1,9 @@
 # One image for Dataflow's workers, Flink's worker pool and the Flex Template's launcher. From the repository's root:
 #   docker build -f configs/dataflow/Dockerfile -t spanloom .
 # Beam's version must be the one in pyproject.toml, and Python's the one that submits the job.
-FROM apache/beam_python3.11_sdk:2.79.0
+FROM apache/beam_python3.14_sdk:2.79.0
 
-COPY --from=gcr.io/dataflow-templates-base/python311-template-launcher-base:latest \
+COPY --from=gcr.io/dataflow-templates-base/python314-template-launcher-base:latest \
     /opt/google/dataflow/python_template_launcher /opt/google/dataflow/python_template_launcher
 
 COPY pyproject.toml README.md LICENSE /src/

@@ -7,15 +7,12 @@ its code is still at hand for all but the first. A conversion is written as a ge
 from collections import deque
 from collections.abc import Generator, Iterable
 from itertools import zip_longest
-from typing import TypeVar
 
-T = TypeVar("T")
-
-Staged = Generator[None, None, T]
+type Staged[T] = Generator[None, None, T]
 """Work that pauses between its stages, and returns its result."""
 
 
-def alone(work: Staged[T]) -> T:
+def alone[T](work: Staged[T]) -> T:
     while True:
         try:
             next(work)

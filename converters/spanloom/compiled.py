@@ -4,16 +4,14 @@ from collections.abc import Callable
 from functools import wraps
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
-from typing import Any, TypeVar, cast
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any, cast
 
 
 def is_compiled() -> bool:
     return any(Path(__file__).with_name(f"jsonio{suffix}").exists() for suffix in EXTENSION_SUFFIXES)
 
 
-def bounded(function: F) -> F:
+def bounded[F: Callable[..., Any]](function: F) -> F:
     """For a function that recurses over input. Compiled calls have no depth limit, and would overflow the stack.
 
     Each level then passes through a Python frame, so input that is nested too deeply raises `RecursionError`.

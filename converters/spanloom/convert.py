@@ -60,7 +60,7 @@ class ConvertedTrace:
     """Set if it was filtered because it belongs to another night."""
     splits: dict[str, str] = field(default_factory=dict)
     """By format, where the options ask for splits."""
-    posts: "list[Post]" = field(default_factory=list)
+    posts: list[Post] = field(default_factory=list)
     """With `among_others`: what the stages of `spanloom.joining` need to write the rest of its rows."""
 
     def lines(self) -> dict[str, list[bytes]]:
@@ -172,9 +172,9 @@ def convert_in_stages(
             _write(result, conversations, verdict, options, among_others=among_others)
     except Rejected as fault:
         result.rejection = explain_emptiness(fault, result.records.values)
-    except (RecursionError, PydanticSerializationError):  # JSON inside a string escapes the check on its record.
+    except RecursionError, PydanticSerializationError:  # JSON inside a string escapes the check on its record.
         result.rejection = Rejected(Reason.NESTING_TOO_DEEP, "A value in the trace is nested deeper than limits.depth.")
-    except (OSError, MemoryError):
+    except OSError, MemoryError:
         raise
     except Exception as error:  # noqa: BLE001 - The other traces still convert, and the bug fails a gate.
         result.rejection = Rejected(Reason.INTERNAL_ERROR, where_raised(error))

@@ -5,10 +5,6 @@ from collections.abc import Callable
 from enum import StrEnum
 from functools import wraps
 from pathlib import PurePath
-from typing import ParamSpec, TypeVar
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class Reason(StrEnum):
@@ -54,7 +50,7 @@ class Rejected(ValueError):
         return f"{self.reason}: {self.detail}"
 
 
-def rejects_deep_values(function: Callable[P, T]) -> Callable[P, T]:
+def rejects_deep_values[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """For the library's public calls, which raise `ValueError` for bad input, and so never `RecursionError`."""
 
     @wraps(function)

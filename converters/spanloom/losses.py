@@ -1,7 +1,5 @@
 """What a conversion dropped or repaired, as values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any, Self
@@ -152,7 +150,7 @@ class Losses(dict[Loss, int]):
         for entry in entries if isinstance(entries, list) else [entries]:
             try:
                 losses.add(Loss(entry["code"]), min(max(int(entry["count"]), 0), 2**31))
-            except (TypeError, KeyError, ValueError, OverflowError):
+            except TypeError, KeyError, ValueError, OverflowError:
                 losses.add(Loss.VALUE_INVALID)
         return losses
 

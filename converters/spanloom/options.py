@@ -29,7 +29,7 @@ def _pattern(source: str) -> str:
 
 
 @lru_cache(maxsize=8)
-def _redactor(patterns: tuple[str, ...], kinds: tuple[str, ...], stand_ins: bool, key: str) -> "Redactor":
+def _redactor(patterns: tuple[str, ...], kinds: tuple[str, ...], stand_ins: bool, key: str) -> Redactor:
     from spanloom.redaction import Redactor
 
     return Redactor(patterns, kinds=kinds, stand_ins=stand_ins, key=key)
@@ -97,5 +97,5 @@ class Options(RowOptions):
             if self.joins(name) or self.dedups(name) or (self.filter.where and FORMATS[name].is_training_set)
         ]
 
-    def redactor(self) -> "Redactor":
+    def redactor(self) -> Redactor:
         return _redactor(tuple(self.redact_patterns), tuple(self.redact_built_in), self.stand_ins, self.redact_key)

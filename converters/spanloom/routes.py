@@ -6,7 +6,7 @@ each kind of loss that it adds.
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from spanloom import jsonio
 from spanloom.edges.atif_to_otel import atif_to_otel
@@ -30,10 +30,8 @@ from spanloom.spans.layouts import unwrap
 from spanloom.spans.reader import read_trace
 from spanloom.spans.records import parse_records
 
-D = TypeVar("D", bound=Document)
 
-
-def _logged(source: Document, result: D) -> D:
+def _logged[D: Document](source: Document, result: D) -> D:
     if (losses := result.losses) and losses.keys() != QUIET:
         warn(losses, already=source.losses)
     return result
@@ -118,7 +116,7 @@ def _trajectory_of(trace: OtelTrace) -> AtifTrajectory:
     return trajectory
 
 
-def _count_the_rest(trajectory: AtifTrajectory, converted: D) -> D:
+def _count_the_rest[D: Document](trajectory: AtifTrajectory, converted: D) -> D:
     """Count what a caller loses by taking one transcript of a trajectory. The job's rows keep these elsewhere."""
     embedded = {child.trajectory_id for child in trajectory.subagent_trajectories or ()}
     count = len(embedded)

@@ -1,7 +1,5 @@
 """What the stages hand to the writer: finished lines, and the counts that go with them."""
 
-from __future__ import annotations
-
 import string
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

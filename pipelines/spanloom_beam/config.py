@@ -52,11 +52,11 @@ class Config(Options):
     gates: Gates = Field(default_factory=Gates)
     beam_options: list[str] = Field(default=[])
 
-    def for_scores(self) -> "Config":
+    def for_scores(self) -> Config:
         """A copy whose inputs are the files of scores, to list them as inputs are listed."""
         return self.model_copy(update={"inputs": self.scores, "scores": []})
 
-    def for_workers(self) -> "Config":
+    def for_workers(self) -> Config:
         """Beam lets only the submitter impersonate an account. A cluster's workers act as themselves."""
         if self.runner == "direct" or not self.beam_options:
             return self

@@ -68,7 +68,7 @@ def work_on_encoded(
     return work(decode_traces(traces), config)
 
 
-def _as_context(trace: RawTrace, files: OpenFiles, config: Config) -> "Staged[list[Post]]":
+def _as_context(trace: RawTrace, files: OpenFiles, config: Config) -> Staged[list[Post]]:
     """A trace that is not wanted may still be the start of a conversation that is. Nothing of it is counted."""
     with suppress(Rejected):
         context = yield from _read_and_convert(trace, files, BatchBuilder(config), is_wanted=False, among_others=True)

@@ -3,11 +3,14 @@
 import os
 import re
 import sys
+import threading
 import unicodedata
+from typing import Any
 
 _UNUSUAL = re.compile(r"[^ -~]")
 _HIDDEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # Controls, format marks (bidi among them), surrogates and line breaks.
 _JOINERS = "\u200c\u200d"  # Format marks too, but Persian, Indic scripts and emoji are spelled with them.
+_BARS_LOCK = threading.RLock()
 
 
 def plain(text: str, *, keep_newlines: bool = False) -> str:
@@ -35,6 +38,14 @@ def tell(text: str, *, to_stderr: bool = False) -> None:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except OSError:
         discard(stream.fileno())  # The text stays in the buffer, where it would fail every later flush.
+
+
+def progress_bar(stage: str, *, total: int | None, unit: str, unit_scale: bool = False) -> Any:
+    from tqdm import tqdm
+
+    # Its own lock is a semaphore, whose tracker process would report a leak on the terminal after the command exits.
+    tqdm.set_lock(_BARS_LOCK)
+    return tqdm(desc=stage, total=total, unit=unit, unit_scale=unit_scale, leave=False)
 
 
 def discard(descriptor: int) -> None:

@@ -1,7 +1,7 @@
 import copy
 import json
 
-import atif
+import atif.v1
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -224,7 +224,7 @@ def test_any_damage_gives_a_valid_trajectory_that_keeps_all_text(damage):
         return
     written = trajectory.to_json()
     assert check_atif(written) == []
-    atif.Trajectory.model_validate_json(written)
+    atif.v1.Trajectory.model_validate_json(written)
     assert bool(faults) == bool(trajectory.all_losses())
     assert all(text in written for text in ("look", "naïve 🙂", "hm", "a.png") if text in str(raw))
 

@@ -5,7 +5,7 @@ import random
 from copy import deepcopy
 from functools import cache
 
-import atif
+import atif.v1
 import pytest
 from openai.types.chat import ChatCompletionFunctionToolParam, ChatCompletionMessageParam
 from pydantic import TypeAdapter
@@ -90,7 +90,7 @@ def check(seed):
     assert json.dumps(spans) == before, seed
     assert all_lines(spans[::-1]) == lines, seed
     documents = {name: [json.loads(line.decode(), parse_constant=refuse) for line in lines[name]] for name in lines}
-    atif.Trajectory.model_validate(documents["atif"][0])
+    atif.v1.Trajectory.model_validate(documents["atif"][0])
     message_type, tool_type = openai_types()
     for row in documents["chat"]:
         for message in row["messages"]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-import atif
+import atif.v1
 import pytest
 from hypothesis import given, settings
 from jsonschema import Draft202012Validator
@@ -53,7 +53,7 @@ def test_the_atif_and_openai_packages_accept_the_output(openai_types, chat, traj
     message_type, item_type = openai_types
     converted = trajectory.to_responses()
     for each in (chat, converted):
-        atif.Trajectory.model_validate_json(each.to_atif().to_json())
+        atif.v1.Trajectory.model_validate_json(each.to_atif().to_json())
     for response in converted.responses or ():
         Response.model_validate(response.model_dump())
     for item in converted.items + chat.to_responses().items:

@@ -1,6 +1,6 @@
 import json
 
-import atif
+import atif.v1
 import pytest
 
 from spanloom import AtifTrajectory, Loss
@@ -72,7 +72,7 @@ def test_a_broken_rule_is_refused_here_as_by_the_reference_package(source, compl
     with pytest.raises(ValueError, match=complaint):
         AtifTrajectory.from_json(source)
     with pytest.raises(ValueError):
-        atif.Trajectory.model_validate(source)
+        atif.v1.Trajectory.model_validate(source)
 
 
 def test_a_trajectory_needs_a_step():
@@ -92,7 +92,7 @@ def test_audio_anywhere_needs_version_1_8(place):
     written = AtifTrajectory.from_json(built.to_json())
     assert {each.schema_version for each in written.walk()} == {"ATIF-v1.8"}
     assert built.schema_version == "ATIF-v1.7"
-    atif.Trajectory.model_validate(built.to_json_dict())
+    atif.v1.Trajectory.model_validate(built.to_json_dict())
 
 
 @pytest.mark.parametrize(

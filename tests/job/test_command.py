@@ -171,5 +171,9 @@ def test_a_terminal_gets_progress_bars_and_no_json(tmp_path):
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
     arguments = command("convert", write(tmp_path / "a.jsonl", trace("t")), "--out", tmp_path / "out")
     subprocess.run(arguments, stderr=terminal, stdout=subprocess.DEVNULL, check=True, timeout=120)
-    shown = os.read(screen, 1 << 16).decode()
+    os.close(terminal)
+    shown = ""
+    with suppress(OSError):  # To the end, which comes only when any process that the command started has gone too.
+        while piece := os.read(screen, 1 << 16):
+            shown += piece.decode(errors="replace")
     assert ("reading" in shown, "converting" in shown, "{" in shown) == (True, True, False)

@@ -42,7 +42,7 @@ class Span:
     """A span in no layout. Times are seconds into the trace, and `fields` are attributes by dotted key."""
 
     id: str
-    parent: "Span | None"
+    parent: Span | None
     kind: str
     start: int | None
     end: int | None

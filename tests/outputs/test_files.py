@@ -5,7 +5,7 @@ import re
 from hashlib import sha256
 from pathlib import Path
 
-import atif
+import atif.v1
 import pyarrow.parquet
 import pytest
 from jsonschema import Draft202012Validator
@@ -59,7 +59,7 @@ def test_overwriting_leaves_only_the_new_run(tmp_path, night_records):
 def test_atif_files_are_safely_named_documents(night):
     paths = night.paths("atif-files/")
     assert all(re.fullmatch(r"[A-Za-z0-9][\w-]{0,100}\.json", path.name, re.ASCII) for path in paths)
-    documents = [atif.Trajectory.model_validate_json(path.read_bytes()) for path in paths]
+    documents = [atif.v1.Trajectory.model_validate_json(path.read_bytes()) for path in paths]
     assert sorted(each.extra["trace_id"] for each in documents) == sorted(
         {row["trace_id"] for row in night.rows("chat")}
     )

@@ -1,6 +1,6 @@
 import json
 
-import atif
+import atif.v1
 import pyarrow.parquet
 import pytest
 
@@ -84,7 +84,7 @@ def test_arguments_are_otherwise_byte_for_byte(redacted):
 
 
 def test_documents_stay_valid_and_keep_their_ids(redacted):
-    documents = {row["extra"]["trace_id"]: atif.Trajectory.model_validate(row) for row in redacted.rows("atif")}
+    documents = {row["extra"]["trace_id"]: atif.v1.Trajectory.model_validate(row) for row in redacted.rows("atif")}
     assert set(documents) == {row["trace_id"] for row in redacted.rows("chat")}
     step = documents[NUMERIC_ID].steps[2]
     assert step.tool_calls[0].arguments == {"to": "[REDACTED:email]", "card": "[REDACTED:card]", "n": 1.5}

@@ -103,7 +103,7 @@ def test_what_only_needs_repair_is_a_record():
 
 
 def test_limits_are_refused_by_name_and_reading_goes_on():
-    big, deep = json.dumps({"a": "x" * 5000}), '{"a":' + "[" * 100_000
+    big, deep = json.dumps({"a": "x" * 5000}), '{"a":' + "[" * 2_000_000  # More than any stack holds.
     found = frames("\n".join([big, LINES[0]]), limit=1000) + frames("\n".join([deep, LINES[0]]))
     assert [frame.fault and frame.fault.detail.split()[5] for frame in found] == [
         "limits.record_mb",

@@ -13,7 +13,7 @@ def tool_of(schema, function):
 
 def converse(api, scenario):
     model = smolagents.LiteLLMModel(f"{api}/{kit.MODELS[api]}")
-    tools = list(map(tool_of, kit.SCRIPT["tools"], kit.TOOLS))
+    tools = list(map(tool_of, kit.SCRIPT["tools"], kit.TOOLS, strict=True))
     agent = smolagents.ToolCallingAgent(tools, model, instructions=kit.SYSTEM, max_steps=6, verbosity_level=-1)
     # The script's answer calls no `final_answer` tool, so the run is ended when it comes.
     for step in agent.run(kit.QUESTION, stream=True):

@@ -1,7 +1,5 @@
 """Attribute access to a document's raw JSON, using the field names of the ATIF models but without validating it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache

@@ -1,6 +1,6 @@
 """Repairing one JSON object (a block) until its ATIF model accepts it. Invalid values move to its `extra`."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -11,10 +11,8 @@ from spanloom.formats.atif import AtifModel
 from spanloom.jsonio import Json
 from spanloom.losses import Loss, Losses
 
-A = TypeVar("A", bound=AtifModel)
 
-
-def valid(model: type[A], raw: Any) -> A | None:
+def valid[A: AtifModel](model: type[A], raw: Any) -> A | None:
     """The block as its strict model, if it needs no repair."""
     try:
         return model.model_validate(raw)
@@ -29,7 +27,7 @@ def add_to_extra(extra: Json, name: str, value: Any) -> None:
     extra[name] = value
 
 
-class Draft(Generic[A]):
+class Draft[A: AtifModel]:
     """A block under repair. The value that it was read from is never changed."""
 
     def __init__(self, model: type[A], raw: Json, losses: Losses) -> None:

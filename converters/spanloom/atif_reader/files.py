@@ -85,7 +85,7 @@ def probe_atif(source: Source) -> str | None:
             version = _declared_version(data)
             if version is None and (data.isspace() or syntax.starts_object(data)) and (rest := read_bytes(stream)):
                 version = _declared_version(data + rest)
-    except (OSError, Rejected, RecursionError):
+    except OSError, Rejected, RecursionError:
         return None
     return version if isinstance(version, str) and version.startswith(_VERSION_PREFIX) else None
 

@@ -83,7 +83,7 @@ class _Follower:
             if self.bytes_left < 0:
                 return None
             trajectory = upgrade_atif(data)
-        except (OSError, Rejected):
+        except OSError, Rejected:
             return None
         self.absorbed.append(path)
         return trajectory

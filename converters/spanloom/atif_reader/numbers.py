@@ -40,6 +40,6 @@ def read_float(raw: Any) -> float | None:
     """A finite number, or a string of one; None for anything else."""
     try:
         number = float(raw)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     return number if math.isfinite(number) and not isinstance(raw, bool) else None

@@ -2,16 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from pydantic import BaseModel, ConfigDict
 
 from spanloom import jsonio
 from spanloom.losses import Losses
-
-P = ParamSpec("P")
-M = TypeVar("M", bound="Model")
-D = TypeVar("D", bound="Document")
 
 _FEW_FIELDS = 8
 """With more, it is quicker to copy all the defaults at once than to set each."""
@@ -40,7 +36,7 @@ class Model(BaseModel):
             return value
 
 
-def builder(model: Callable[P, M]) -> Callable[P, M]:
+def builder[**P, M: Model](model: Callable[P, M]) -> Callable[P, M]:
     """A constructor for values that a converter made itself and so need no validation.
 
     It is generated, as a dataclass's `__init__` is, because `model_construct` is four times slower than validating.
@@ -70,7 +66,7 @@ def builder(model: Callable[P, M]) -> Callable[P, M]:
     return cast(Callable[P, M], scope["build"])
 
 
-def with_extras(model: M, extras: dict[str, Any]) -> M:
+def with_extras[M: Model](model: M, extras: dict[str, Any]) -> M:
     """Give a built model, of a class that allows them, members that it does not declare."""
     _set_slot(model, "__pydantic_extra__", extras)
     return model
@@ -108,6 +104,6 @@ class Document(Model):
         return type(other) is type(self) and self.__dict__ == other.__dict__
 
 
-def with_losses(document: D, losses: Losses) -> D:
+def with_losses[D: Document](document: D, losses: Losses) -> D:
     _set_slot(document, "__pydantic_private__", {"losses": losses})
     return document

@@ -39,7 +39,7 @@ def time_of(seconds: Any, losses: Losses) -> datetime | None:
         return None
     try:
         return datetime.fromtimestamp(seconds, UTC)
-    except (TypeError, ValueError, OverflowError, OSError):
+    except TypeError, ValueError, OverflowError, OSError:
         losses.add(Loss.VALUE_INVALID)
         return None
 

@@ -38,7 +38,9 @@ def with_steps_changed(trajectory: AtifTrajectory, change: Callable[[AtifStep, L
     losses, children = Losses(trajectory.losses), trajectory.subagent_trajectories
     steps = [change(step, losses) for step in trajectory.steps]
     changed = children and [with_steps_changed(child, change) for child in children]
-    if all(map(is_, steps, trajectory.steps)) and all(map(is_, changed or (), children or ())):
+    if all(map(is_, steps, trajectory.steps, strict=True)) and all(
+        map(is_, changed or (), children or (), strict=True)
+    ):
         return trajectory
     return with_losses(trajectory.model_copy(update={"steps": steps, "subagent_trajectories": changed}), losses)
 

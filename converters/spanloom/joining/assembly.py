@@ -25,7 +25,7 @@ def assemble(posts: Iterable[Received], options: Options, fetch: Fetch) -> Itera
     for name, members in by_key(posts).items():
         try:
             yield from _assemble(sorted(members, key=lambda entry: entry[0].trace_id), options, fetch)
-        except (OSError, MemoryError):
+        except OSError, MemoryError:
             raise
         except Exception as error:  # noqa: BLE001 - As in `convert_trace`: the bug fails a gate, and not the job.
             yield Fault(name, where_raised(error))

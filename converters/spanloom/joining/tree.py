@@ -1,7 +1,5 @@
 """The turns of a group of traces as a tree, in which each recorded call appears once and an edit starts a branch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise

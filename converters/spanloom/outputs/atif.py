@@ -1,7 +1,5 @@
 """`atif`: one ATIF document per trace, with its other conversations embedded."""
 
-from __future__ import annotations
-
 import msgspec
 
 from spanloom.formats import slots

@@ -63,7 +63,7 @@ class Written:
         taken, self.lines, self.other_lines = {name: self.lines} | self.other_lines, [], {}
         return taken
 
-    def extend(self, other: "Written") -> None:
+    def extend(self, other: Written) -> None:
         self.lines += other.lines
         self.losses += other.losses
         self.exclusions += other.exclusions

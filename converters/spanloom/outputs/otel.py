@@ -1,7 +1,5 @@
 """`otel`: one OTLP/JSON export request per trace."""
 
-from __future__ import annotations
-
 import msgspec
 
 from spanloom import jsonio

@@ -144,7 +144,9 @@ def _may_be_linked_early(new_input: list[Piece], call: Call, before: Call, start
 def _inserted(call: Call, before: Call, start: int, seen: _Seen) -> list[Piece]:
     """Messages that were inserted before the replayed reply, such as a reminder. An edited message is not new."""
     earlier = call.pieces[:start]
-    if before.input_gap or (len(earlier) == len(before.pieces) and not any(map(is_edited, earlier, before.pieces))):
+    if before.input_gap or (
+        len(earlier) == len(before.pieces) and not any(map(is_edited, earlier, before.pieces, strict=True))
+    ):
         return []
     if earlier or (before.resends_history and not call.input_gap):
         call.losses[Loss.HISTORY_REWRITTEN] = 1

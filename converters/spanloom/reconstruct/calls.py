@@ -1,7 +1,5 @@
 """A model call, as the stages of reconstruction see it and annotate it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise

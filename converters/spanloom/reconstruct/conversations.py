@@ -1,7 +1,5 @@
 """How a trace's threads relate: which is the main one, and which of the rest are subagents or side conversations."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from heapq import nlargest
 from typing import Final

@@ -235,5 +235,5 @@ def _may_be_one(first: Call, second: Call) -> bool:
     enclosed = second.end <= first.end or second.start == first.start
     alike = first.failed == second.failed and same_prompt(first, second)
     one, other = first.facts, second.facts
-    counts_differ = any(map(differ, one.tokens[:2], other.tokens[:2]))
+    counts_differ = any(map(differ, one.tokens[:2], other.tokens[:2], strict=False))
     return enclosed and alike and not counts_differ and not differ(one.response_id, other.response_id)

@@ -1,7 +1,5 @@
 """What reconstruction took each span of a trace for."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple

@@ -306,7 +306,7 @@ def _is_trimmed(call: Call, other: Call) -> bool:
     ends_alike = keys(other.pieces[-shared:]) == keys(call.pieces[-shared:])
     if ends_alike and (other.pieces[0].key != call.pieces[0].key or len(other.pieces) != len(call.pieces)):
         # Two turns may end in results with the same reused ids. A retry has their content too.
-        ends_alike = not any(map(is_edited, other.pieces[-shared:], call.pieces[-shared:]))
+        ends_alike = not any(map(is_edited, other.pieces[-shared:], call.pieces[-shared:], strict=False))
     return ends_alike and call.follows(other)
 
 

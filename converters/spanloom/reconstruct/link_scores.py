@@ -47,7 +47,7 @@ def _shares_only_ids(call: Call, other: Call, stop: int, run: int) -> bool:
         return False
     if run < min(stop, len(other.pieces)) and call.pieces[stop - run - 1].kind == TOOL_CALL:
         return True
-    return all(map(is_edited, own, others))
+    return all(map(is_edited, own, others, strict=False))
 
 
 class LinkScorer:

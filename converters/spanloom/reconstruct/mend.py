@@ -88,7 +88,7 @@ def _joined(visible: list[Piece], earlier: list[Piece], *, anchored: bool) -> li
         if len(earlier) < len(visible):
             return None
         known = anchored and len(kept) < last_turn(earlier)
-        whole = known or all(map(_completes, visible[-1:], earlier[len(kept) :]))
+        whole = known or all(map(_completes, visible[-1:], earlier[len(kept) :], strict=False))
         return kept + earlier[len(kept) :] if whole else None
     # The later call has an edited history, or a shorter window that may start anywhere in what survives.
     if anchored:

@@ -4,8 +4,6 @@ Histories are compared piece by piece, because producers group a turn differentl
 calls gives the same three pieces as three separate messages do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from itertools import groupby
 from typing import Any, Final

@@ -1,7 +1,5 @@
 """Walk the span tree: which spans are model calls, and under which judge, tool or subagent each one runs."""
 
-from __future__ import annotations
-
 from spanloom.formats.otel import NEVER, OtelSpan, time_order
 from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call

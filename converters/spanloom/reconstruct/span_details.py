@@ -1,7 +1,5 @@
 """What a model call's span says beyond its messages, in the slots of an ATIF step."""
 
-from typing import TypeVar
-
 import orjson
 
 from spanloom import jsonio
@@ -13,14 +11,12 @@ from spanloom.losses import Loss, Losses
 from spanloom.reconstruct.calls import Call
 from spanloom.spans.facts import NO_TOKENS, Facts
 
-T = TypeVar("T")
-
 
 def carries(facts: Facts, slot: str) -> bool:
     return facts.carried is not None and slot in facts.carried
 
 
-def carried(facts: Facts, slot: str, kind: type[T], losses: Losses) -> T | None:
+def carried[T](facts: Facts, slot: str, kind: type[T], losses: Losses) -> T | None:
     """A value that ATIF to OTel stored in an attribute as JSON text."""
     value = facts.carried.get(slot) if facts.carried else None
     if value is None:

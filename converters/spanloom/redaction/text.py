@@ -42,7 +42,7 @@ def _escaped(marker: bytes) -> bytes:
 def _is_json(text: bytes) -> bool:
     try:
         json.loads(text.decode(), parse_int=len, strict=False)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return True
 

@@ -1,7 +1,5 @@
 """A trace's conversations, each with its row: the ids, status and usage that are the same in every format."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Final

@@ -107,7 +107,7 @@ def compile_where(text: str) -> Where:
     except SyntaxError as error:
         hint = "compare with ==, join with and, or and not, and put text in quotes"
         raise ValueError(f"cannot read {text!r}: {error.msg} at character {error.offset or 1}; {hint}") from None
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise ValueError(f"cannot read {text!r}: it is nested too deeply") from None
     except ValueError as error:
         raise ValueError(f"cannot use {text!r}: {error}") from None

@@ -1,7 +1,5 @@
 """The eight tags, as rules over measures that may be unknown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

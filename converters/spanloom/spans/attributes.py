@@ -3,8 +3,6 @@
 Attributes are never flattened. One walk visits only the branches that can hold a name that is wanted.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any, Final

@@ -1,7 +1,5 @@
 """What reconstruction reads from a span beyond its own fields, with each value checked and typed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Final, NamedTuple
 

@@ -85,7 +85,7 @@ def read_messages(entries: list[Any], default_role: str, losses: Losses) -> list
     for raw in entries:
         try:
             role = ROLES[raw["role"]]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             messages += _read_roleless(raw, default_role, losses)
         else:
             messages.append(_read(raw, role, losses))

@@ -4,8 +4,6 @@ A span is in normal form when each thing that conversion reads, called a fact, i
 names for it, and its messages are in `INPUT` and `OUTPUT`. The names are OpenTelemetry's wherever it has one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime

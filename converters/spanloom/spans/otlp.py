@@ -42,7 +42,7 @@ def as_hex(value: Any) -> Any:
         return value
     try:
         digits = base64.b64decode(value, altchars=b"-_").hex()
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         return value
     return digits if len(digits) == 2 * _BASE64_LENGTHS[len(value)] else value
 

@@ -21,7 +21,7 @@ def _parsed(kind: Any, data: bytes) -> Any:
     """None if the bytes are no such message. The parser refuses more than 100 levels, which bounds `_value`."""
     try:
         return kind.FromString(data)
-    except (DecodeError, UnicodeError):
+    except DecodeError, UnicodeError:
         return None
 
 

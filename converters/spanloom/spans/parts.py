@@ -256,7 +256,7 @@ def read_parts(raws: list[Any], losses: Losses, read: Reader | None = None) -> l
     for raw in raws:
         try:
             reader = read if read and type(raw) is dict else READERS[raw["type"]]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             reader = _read
         part = reader(raw)
         if part is None:

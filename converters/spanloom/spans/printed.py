@@ -31,7 +31,7 @@ def read_printed(value: Any) -> Any:
         return value
     try:
         return _data(_recent_tree(value) if len(value) < _REMEMBERED_CHARACTERS else _tree(value), 0)
-    except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, TypeError, ValueError, RecursionError, MemoryError:
         return value
 
 

@@ -33,7 +33,7 @@ _skim = msgspec.json.Decoder(_Span).decode
 def _attributes(data: bytes) -> _Attributes:
     try:
         return _skim(data).attributes
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeError, RecursionError:
         return _Attributes()
 
 

@@ -100,7 +100,7 @@ def as_number(value: Any, losses: Losses) -> float | None:
     value = unboxed(value)
     try:
         number = float(value) if type(value) in (float, int, str) else -1.0
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         number = -1.0
     if 0 <= number < 1e18:
         return number
@@ -142,7 +142,7 @@ def as_time(value: Any, losses: Losses, *, nanoseconds: bool = False) -> datetim
             return None
         if 0 < number < _LATEST:
             return _EPOCH + timedelta(0, 0, int(number if nanoseconds else number * _unit_of(number)) // 1000)
-    except (ValueError, TypeError, OverflowError, InvalidOperation):
+    except ValueError, TypeError, OverflowError, InvalidOperation:
         pass
     losses.add(Loss.VALUE_INVALID)
     return None

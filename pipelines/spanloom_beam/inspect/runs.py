@@ -1,13 +1,10 @@
 """Reading a finished run back."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from io import BufferedReader
 from itertools import chain
-from typing import TypeVar
 
 import msgspec
 
@@ -20,8 +17,6 @@ from spanloom_beam import storage
 from spanloom_beam.errors import UsageError
 from spanloom_beam.storage import FROM_ENVIRONMENT, Storage, compression, manifest
 from spanloom_beam.wording import counted
-
-T = TypeVar("T")
 
 read_rejection = msgspec.json.Decoder(Rejection).decode
 
@@ -54,7 +49,7 @@ def run_around(path: str) -> tuple[str | None, str | None]:
     return None, None
 
 
-def read_lines(
+def read_lines[T](
     folder: str, name: str, parse: Callable[[bytes], T], *, prefix: str = "", store: Storage = FROM_ENVIRONMENT
 ) -> Iterator[T]:
     """Each line, parsed, of the shards that the manifest lists under `name`, such as `chat` or `rejected`.

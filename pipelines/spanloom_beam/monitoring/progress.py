@@ -3,11 +3,10 @@
 import logging
 import sys
 from contextlib import AbstractContextManager, closing, nullcontext
-from functools import partial
 from typing import Any
 
 from spanloom import jsonio
-from spanloom_beam.terminal import plain, tell
+from spanloom_beam.terminal import plain, progress_bar, tell
 
 _CLUSTER_LOGS = ("apache_beam.runners.dataflow.dataflow_runner", "apache_beam.runners.portability.portable_runner")
 
@@ -55,11 +54,9 @@ class ProgressBars:
     """One bar at a time: first the bytes read, then the spans converted."""
 
     def __init__(self, input_bytes: int) -> None:
-        from tqdm import tqdm
-
-        self._new_bar = partial(tqdm, unit_scale=True, leave=False)
         self._input_bytes, self._spans = input_bytes, 0
-        self._stage, self._bar = "", self._new_bar(disable=True)
+        self._stage = ""
+        self._bar: Any = None
 
     def read(self, size: int, spans: int) -> None:
         self._spans += spans
@@ -71,11 +68,12 @@ class ProgressBars:
     def _advance(self, stage: str, amount: int, *, total: int, unit: str) -> None:
         if stage != self._stage:
             self.close()
-            self._stage, self._bar = stage, self._new_bar(desc=stage, total=total, unit=unit)
+            self._stage, self._bar = stage, progress_bar(stage, total=total, unit=unit, unit_scale=True)
         self._bar.update(amount)
 
     def close(self) -> None:
-        self._bar.close()
+        if self._bar is not None:
+            self._bar.close()
 
 
 def progress_bars(input_bytes: int) -> AbstractContextManager[ProgressBars | None]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -16,8 +16,6 @@ from yarl import URL
 
 from spanloom_beam.errors import RunFailed, UsageError
 from spanloom_beam.wording import counted
-
-T = TypeVar("T")
 
 KEY_VARIABLE = "ORQ_API_KEY"
 MAX_ANSWER_BYTES = 128_000_000
@@ -97,7 +95,9 @@ class Client:
         self._failures_in_a_row = 0
         self.requests = 0
 
-    async def request(self, path: str, parse: Callable[[bytes], T], *, body: Mapping[str, object] | None = None) -> T:
+    async def request[T](
+        self, path: str, parse: Callable[[bytes], T], *, body: Mapping[str, object] | None = None
+    ) -> T:
         """GET an escaped path, or POST `body` to it, and return what `parse` makes of the answer.
 
         Raises:

@@ -10,7 +10,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import TypeVar
 
 from loguru import logger
 
@@ -23,8 +22,6 @@ from spanloom_beam.pull.dump import Dump, open_dump
 from spanloom_beam.pull.meter import Meter
 from spanloom_beam.pull.options import PullOptions
 from spanloom_beam.wording import counted
-
-T = TypeVar("T")
 
 MAX_TRACE_BYTES = 512_000_000
 
@@ -40,7 +37,7 @@ class _Counts:
     spans: int = 0
 
 
-async def _for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], *, at_once: int) -> None:
+async def _for_each[T](items: Iterable[T], work: Callable[[T], Awaitable[None]], *, at_once: int) -> None:
     """Items are taken only as workers become free. The first error stops the rest, and is raised as it is."""
     remaining = iter(items)
 

@@ -4,7 +4,8 @@ import sys
 import time
 
 from loguru import logger
-from tqdm import tqdm
+
+from spanloom_beam.terminal import progress_bar
 
 _FIRST_LOG_SECONDS = 5.0
 _LOG_SECONDS = 60.0
@@ -15,7 +16,7 @@ class Meter:
         self._stage, self._total, self._done = stage, total, 0
         self._started = time.monotonic()
         self._next_log = self._started + _FIRST_LOG_SECONDS
-        self._bar = tqdm(desc=stage, total=total, unit=" traces", leave=False) if sys.stderr.isatty() else None
+        self._bar = progress_bar(stage, total=total, unit=" traces") if sys.stderr.isatty() else None
 
     def advance(self, traces: int = 1) -> None:
         self._done += traces

@@ -39,7 +39,7 @@ _decode_detail = msgspec.json.Decoder(_Detail).decode
 def _object(body: bytes) -> Json:
     try:
         answer = json.loads(body)  # It accepts NaN and lone surrogates, which `convert` repairs.
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise BadAnswer("the answer is not JSON") from None
     if not isinstance(answer, dict):
         raise BadAnswer("the answer is not a JSON object")
@@ -133,7 +133,7 @@ def _span_line(body: bytes, listed: Json) -> bytes:
     try:
         if not _only_listed(listed, _decode_detail(body).span.summary):
             return body.strip().replace(b"\n", b" ") + b"\n"  # JSON has a line feed only between values.
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass  # The more lenient reader below decides.
     answer = _object(body)
     span = answer.get("span")

@@ -59,7 +59,7 @@ def zip_members(stream: IO[bytes]) -> Iterator[Member]:
             if not 0 <= member.header_offset < archive.start_dir:
                 raise ValueError("bad offset")
             opened = archive.open(member)
-        except (zipfile.BadZipFile, RuntimeError, ValueError):
+        except zipfile.BadZipFile, RuntimeError, ValueError:
             detail = "It is encrypted, damaged, or compressed by a method that is not read."
             yield member.filename, Rejected(Reason.FILE_UNREADABLE, detail)
         else:

@@ -53,7 +53,7 @@ def _manifest_in(store: Storage, folder: str) -> Json | None:
     """The manifest of the run in a folder, if it holds one."""
     try:
         return manifest.read_manifest(folder, store)
-    except (ValueError, OSError):
+    except ValueError, OSError:
         return None
 
 

@@ -23,11 +23,10 @@ from itertools import islice
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from spanloom_beam.errors import RunFailed
 
-T = TypeVar("T")
 _Task = tuple[Callable[..., Iterable[Any]], tuple[Any, ...]]
 """A function and its arguments."""
 
@@ -57,7 +56,7 @@ class WorkerPool:
         for arguments in islice(calls, 8 * self.most_in_flight):
             self._started_early.append(((work, arguments), self._threads.submit(self._call, (work, arguments))))
 
-    def submit(self, work: Callable[..., Iterable[T]], arguments: tuple[Any, ...]) -> Future[list[T]]:
+    def submit[T](self, work: Callable[..., Iterable[T]], arguments: tuple[Any, ...]) -> Future[list[T]]:
         """The future raises what `work` raised, or `RunFailed` if any worker has died."""
         if self._started_early and self._started_early[0][0] == (work, arguments):
             return self._started_early.popleft()[1]
@@ -73,7 +72,7 @@ class WorkerPool:
             if wait([connection, *deaths]) != [connection]:
                 raise EOFError
             results: list[Any] | Exception = self._receiver.submit(_receive, connection).result()
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             self._has_failed = True
             raise RunFailed("a worker process died, perhaps killed for lack of memory") from None
         finally:
@@ -97,7 +96,7 @@ class WorkerPool:
             self._idle.get().close()
 
 
-class TaskQueue(Generic[T]):
+class TaskQueue[T]:
     """Calls `work` on a pool, or in this process if there is none, and yields its results in the order of the calls."""
 
     def __init__(self, pool: WorkerPool | None, work: Callable[..., Iterable[T]]) -> None:
@@ -143,7 +142,7 @@ def _serve(connection: socket.socket) -> None:
         _send(connection, _run(*_receive(connection)))
 
 
-def _run(work: Callable[..., Iterable[T]], arguments: tuple[Any, ...]) -> list[T] | Exception:
+def _run[T](work: Callable[..., Iterable[T]], arguments: tuple[Any, ...]) -> list[T] | Exception:
     try:
         return list(work(*arguments))
     except Exception as error:  # noqa: BLE001 - The parent raises it again.

@@ -93,7 +93,7 @@ def _jsonl_records(head: list[str], rest: Iterable[str]) -> Iterator[_Record]:
             value = jsonio.loads(text.encode(), Losses())
         except UnicodeError:
             yield number, text, Rejected(Reason.INVALID_UTF8, "The line is not UTF-8.")
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             yield number, text, _invalid("The line is not JSON. Each score is one object on one line.")
         else:
             yield number, text, value if type(value) is dict else _invalid("The line is not a JSON object.")

@@ -15,12 +15,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 from zlib import crc32
 
 import msgspec
-
-T = TypeVar("T")
 
 Keyed = tuple[str, bytes]
 """An element for `GroupByKey`: a group's key, and some of the group's items, encoded."""
@@ -128,7 +126,7 @@ def packed_size(value: bytes) -> int:
     return len(payload) if isinstance(payload, bytes) else payload.length
 
 
-def unpack(values: Iterable[bytes], kind: type[T]) -> Iterator[T]:
+def unpack[T](values: Iterable[bytes], kind: type[T]) -> Iterator[T]:
     """The items in the values of packed elements, decoded one value at a time."""
     decode = msgspec.msgpack.Decoder(list[kind]).decode  # type: ignore[valid-type]
     for value in values:

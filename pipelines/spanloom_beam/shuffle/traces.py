@@ -1,7 +1,5 @@
 """A trace on its way through the shuffle: its records, or where they are, still unparsed."""
 
-from __future__ import annotations
-
 import os
 import resource
 from collections.abc import Iterable, Iterator

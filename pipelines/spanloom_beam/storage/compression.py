@@ -4,12 +4,12 @@ import bz2
 import gzip
 import lzma
 import re
-import sys
 import tarfile
 import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from functools import partial
 from io import BufferedIOBase, BufferedReader
 from typing import IO, cast
@@ -17,11 +17,6 @@ from typing import IO, cast
 import zstandard
 
 from spanloom_beam.config import Compression
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 SUFFIXES: dict[Compression | None, str] = {None: "", "gzip": ".gz", "zstd": ".zst"}
 CHUNK = 1 << 18
@@ -107,7 +102,7 @@ def _gunzipped(stream: IO[bytes]) -> Iterator[bytes]:
         for piece in _pieces(igzip.GzipFile(fileobj=stream)):  # type: ignore[no-untyped-call]
             done += len(piece)
             yield piece
-    except (EOFError, gzip.BadGzipFile, isal_zlib.error, zlib.error):  # type: ignore[misc]  # Its stubs are wrong.
+    except EOFError, gzip.BadGzipFile, isal_zlib.error, zlib.error:  # type: ignore[misc]  # Its stubs are wrong.
         stream.seek(start)
         for piece in _pieces(gzip.GzipFile(fileobj=stream)):
             if len(piece) > done:

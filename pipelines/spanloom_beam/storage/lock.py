@@ -31,7 +31,7 @@ def _locked_locally(folder: str) -> Iterator[None]:
     made = not os.path.exists(folder)
     try:
         os.makedirs(folder, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
+    except FileExistsError, NotADirectoryError:
         raise UsageError(f"{folder} is not a folder") from None
     with storage.opened_folder(folder) as descriptor:
         try:

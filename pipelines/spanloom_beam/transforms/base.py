@@ -1,7 +1,5 @@
 """The base class of the transforms that take or give several collections."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import apache_beam as beam

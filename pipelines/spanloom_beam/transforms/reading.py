@@ -1,7 +1,5 @@
 """Files to keyed records, with the scores of `--scores` files among them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """Keyed records to traces, and traces to batches of rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any

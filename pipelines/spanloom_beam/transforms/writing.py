@@ -1,7 +1,5 @@
 """Batches to a run's shards, or to rows and totals for further steps."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any

@@ -6,8 +6,6 @@ folder, `_sweep` deletes whichever files of the journal the manifest does not li
 short of committing, the old ones if it got that far.
 """
 
-from __future__ import annotations
-
 import os
 import secrets
 import tempfile

@@ -32,7 +32,7 @@ _skim = msgspec.json.Decoder(Head).decode
 def head_of(data: bytes) -> Head | None:
     try:
         return _skim(data)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeError, RecursionError:
         return None
 
 

@@ -215,7 +215,7 @@ class Request:
     def _is_sound_record(self) -> bool:
         try:
             marks = marks_of(self._cursor.ahead(self._cursor.measure()))
-        except (ValueError, msgspec.DecodeError, RecursionError):
+        except ValueError, msgspec.DecodeError, RecursionError:
             return False
         return self._signal != "spans" or (marks.name is not None and bool(marks.spanId or marks.span_id))
 

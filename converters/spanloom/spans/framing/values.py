@@ -114,7 +114,7 @@ class Framer:
         window = start + cursor.ahead(EXCERPT)
         try:
             size = lenient_length(memoryview(window))
-        except (Rejected, RecursionError):
+        except Rejected, RecursionError:
             size = 0
         if size:
             frame = Frame(cursor.offset, size, cursor.line, window[:size], array=array.offset, is_shell=True)

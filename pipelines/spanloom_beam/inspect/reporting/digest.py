@@ -1,7 +1,5 @@
 """A run's rows and rejections added up, in memory that does not grow with the run."""
 
-from __future__ import annotations
-
 from bisect import insort
 from collections import Counter, defaultdict
 from dataclasses import astuple, dataclass, field
