@@ -60,8 +60,8 @@ class Bench:
         return measure(self.peer, HERE / "peer_job.py", how, self.dump(mix), self.scratch / "peer-out")
 
 
-def _in_turn(*runs: Callable[[], Cost]) -> list[Cost]:
-    rounds = [[run() for run in runs] for _ in range(ROUNDS)]
+def _in_turn(*runs: Callable[[], Cost], times: int = ROUNDS) -> list[Cost]:
+    rounds = [[run() for run in runs] for _ in range(times)]
     return [median_low(costs) for costs in zip(*rounds, strict=True)]
 
 
@@ -86,6 +86,7 @@ def job(bench: Bench) -> Iterator[Row]:
         partial(bench.peer_job, "beam", "small"),
         partial(bench.job, bench.dump("long")),
         partial(bench.peer_job, "beam", "long"),
+        times=3,  # Each round takes evaluatorq several minutes.
     )
     yield _faster("nightly, against Beam", nightly, on_beam)
     yield _faster("nightly, against a process pool", nightly, on_pool)
