@@ -142,6 +142,7 @@ def rest(bench: Bench) -> Iterator[Row]:
     """The other features, against the same night to chat. The ratio is how many times longer they take."""
     night, scratch = bench.dump("nightly"), bench.scratch
     (chat,) = bench.jobs_in_turn(night)
+    count = json.loads((scratch / "out/manifest.json").read_bytes())["counts"]["traces"]
     three = bench.job(night, "--to", "chat,responses,atif", out="three")
     yield _slower("--to chat,responses,atif", three, chat)
     for flags in ("--to otel", "--to openai-sft", "--to trl", "--to parquet", "--to atif-files", "--tags", "--redact"):
@@ -157,7 +158,7 @@ def rest(bench: Bench) -> Iterator[Row]:
     own = measure(sys.executable, ROOT / "examples/own_pipeline.py", night, scratch / "own")
     yield _slower("the PTransforms with a filter (`examples/own_pipeline.py`)", own, chat)
     with (scratch / "messy.jsonl").open("w") as file:
-        for spans, _ in messy.traces(round(TRACES["nightly"] * bench.share), seed=bench.seed):
+        for spans, _ in messy.traces(count, seed=bench.seed):
             file.writelines(json.dumps(span) + "\n" for span in spans)
     yield _slower("as many messy traces", *bench.jobs_in_turn(scratch / "messy.jsonl", night))
 
