@@ -26,8 +26,10 @@ def with_beam(spans, out):
 
     with beam.Pipeline("FnApiRunner", argv=[]) as pipeline:
         lines = pipeline | beam.io.ReadFromText(str(spans / "*"), coder=beam.coders.BytesCoder())
-        groups = lines | beam.WithKeys(trace_id) | beam.GroupByKey()
-        _ = groups | beam.MapTuple(lambda _, group: chat_json(group)) | beam.io.WriteToText(str(out))
+        # With the types known, Beam picks quicker coders for the shuffle.
+        pairs = lines | beam.Map(lambda line: (trace_id(line), line)).with_output_types(tuple[str, bytes])
+        rows = pairs | beam.GroupByKey() | beam.Map(lambda pair: chat_json(pair[1]).encode()).with_output_types(bytes)
+        _ = rows | beam.io.WriteToText(str(out), coder=beam.coders.BytesCoder())
 
 
 def with_pool(spans, out):
