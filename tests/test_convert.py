@@ -1,5 +1,6 @@
 """`convert_trace`, the job's conversion of one trace without Beam."""
 
+import inspect
 import json
 import re
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from spanloom import Options, Rejected, convert_trace
+from spanloom import ConvertedTrace, Options, Rejected, convert_trace
 from tests.job.dumps import trace
 
 ROOT = Path(__file__).parents[1]
@@ -76,3 +77,8 @@ def test_many_short_steps_count_against_the_limit_in_each_further_format():
     options = {"source": "chat", "limits": {"trace_mb": 0.1}}
     assert convert_trace(row, Options(to=["chat"], **options)).rejection is None
     assert convert_trace(row, Options(to=["chat", "atif"], **options)).rejection.reason == "trace_too_large"
+
+
+def test_signatures_can_be_read_though_they_name_classes_that_are_imported_late():
+    assert "posts" in inspect.signature(ConvertedTrace).parameters
+    assert "Redactor" in str(inspect.signature(Options.redactor))

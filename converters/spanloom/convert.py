@@ -1,5 +1,7 @@
 """From one trace's records to its rows in every format. The job does this for each trace."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -1,5 +1,7 @@
 """Every option of `convert_trace`. The job's `Config` extends them."""
 
+from __future__ import annotations
+
 import os
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args

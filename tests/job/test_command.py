@@ -166,6 +166,16 @@ def test_the_command_leaves_out_the_packages_of_beams_connectors(tmp_path):
     assert result.stdout.endswith("0 set()\n")
 
 
+def test_calibrate_says_nothing_of_beams_connectors(tmp_path):
+    said = spanloom("calibrate", write(tmp_path / "a.jsonl", trace("t"))).stderr.splitlines()
+    assert said and all(line.startswith("spanloom calibrate: ") for line in said)
+
+
+def test_a_redirected_error_has_no_colours():
+    result = spanloom("convert", "--to", env=os.environ | {"FORCE_COLOR": "1"})
+    assert (result.returncode, "usage:" in result.stderr, "\x1b" in result.stderr) == (2, True, False)
+
+
 def test_a_terminal_gets_progress_bars_and_no_json(tmp_path):
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))

@@ -98,3 +98,9 @@ def test_every_expression_is_required_and_every_name_is_looked_for():
 def test_a_bad_expression_is_refused_with_the_options(expression, message):
     with pytest.raises(ValidationError, match=message):
         Options(filter={"where": [expression]})
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_backslash_that_starts_no_escape_is_kept_without_a_warning():
+    (span,) = conversation("t", ASK, ANSWER, attributes={"folder": r"C:\data"})
+    assert convert_trace(span, Options(filter={"where": [r"attributes.folder == 'C:\data'"]})).rows()

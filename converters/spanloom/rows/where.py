@@ -5,6 +5,7 @@ A name such as `scores.correctness` is one variable, so no expression reaches a 
 
 import ast
 import operator
+import warnings
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache, partial
@@ -103,7 +104,8 @@ def compile_where(text: str) -> Where:
     if len(text) > MAX_LENGTH:
         raise ValueError(f"an expression may have at most {MAX_LENGTH:,} characters")
     try:
-        tree = _condition(ast.parse(" ".join(text.splitlines()).strip(), mode="eval").body, 0)
+        with warnings.catch_warnings(action="ignore"):  # A backslash that starts no escape stays as it is.
+            tree = _condition(ast.parse(" ".join(text.splitlines()).strip(), mode="eval").body, 0)
     except SyntaxError as error:
         hint = "compare with ==, join with and, or and not, and put text in quotes"
         raise ValueError(f"cannot read {text!r}: {error.msg} at character {error.offset or 1}; {hint}") from None

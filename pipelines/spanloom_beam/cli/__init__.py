@@ -33,7 +33,8 @@ class _Version(argparse.Action):
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    parser = argparse.ArgumentParser(prog="spanloom", description="Turn LLM-agent traces into datasets.")
+    # argparse would colour a redirected stderr whenever stdout is a terminal.
+    parser = argparse.ArgumentParser(prog="spanloom", description="Turn LLM-agent traces into datasets.", color=False)
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version, and whether it is compiled")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():

@@ -13,7 +13,7 @@ from spanloom_beam.convert import convert
 from spanloom_beam.job import start_reading
 from spanloom_beam.read.listing import match_inputs
 from spanloom_beam.runners import open_pipeline
-from spanloom_beam.runners.local import local_resources
+from spanloom_beam.runners.local import import_beam_leanly, local_resources
 from spanloom_beam.shuffle.traces import RawTrace
 
 _Measured = tuple[Calibrator, Counts]
@@ -25,6 +25,7 @@ def calibrate(config: Config) -> _Measured:
     files, _ = match_inputs(config)
     with tempfile.TemporaryDirectory(prefix="spanloom-") as scratch, local_resources(config, files) as local:
         start_reading(local, files, config, scratch)
+        import_beam_leanly()
         result = Path(scratch, "result")
         with open_pipeline(Config(), local=local) as pipeline:  # The config's Beam options may be for a cluster.
             _build(pipeline, config, scratch, result)

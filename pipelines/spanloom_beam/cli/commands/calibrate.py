@@ -31,7 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     from spanloom.signals.calibration import MIN_RUNS
     from spanloom_beam.config import load_config
     from spanloom_beam.inspect.calibrate import calibrate
+    from spanloom_beam.monitoring.progress import log_to_stderr
 
+    log_to_stderr()
     flags = flags_of(arguments)
     if file := flags.pop("file", None):
         if file.is_dir() or not os.access(file.parent, os.W_OK):
