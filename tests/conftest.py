@@ -17,6 +17,13 @@ def shared():
     return folder
 
 
+@pytest.fixture(autouse=True)
+def _no_log_sink_left():
+    """A command that runs in the test's process adds one, which would write into later tests' output."""
+    yield
+    logger.remove()
+
+
 @pytest.fixture
 def warnings():
     """The messages that loguru warns of during a test."""
