@@ -97,6 +97,7 @@ def test_a_full_disk_fails_the_run_and_keeps_the_earlier_one(source, tmp_path):
     assert (files_in(out), conversations(out)) == (listed(earlier), {"old": said("old")})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("earlier", [False, True])
 def test_a_run_killed_at_any_moment_is_simply_run_again(source, tmp_path, earlier):
     """The job is killed before each of its file operations in turn, the commit's among them."""

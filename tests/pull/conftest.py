@@ -1,7 +1,6 @@
 from typing import NamedTuple
 
 import pytest
-from loguru import logger
 
 from spanloom_beam.cli import main
 from spanloom_beam.pull import client
@@ -38,5 +37,4 @@ def pull(orq, out, capsys, monkeypatch):
         code = main(["pull", "--date", date, "--out", str(out), "--host", orq.url, "--rate", "inf", *map(str, flags)])
         return Result(code, "".join(capsys.readouterr()))
 
-    yield run
-    logger.remove()
+    return run
